@@ -1,0 +1,29 @@
+"""How loud a frame is, cheaply enough to ask of every frame."""
+
+from array import array
+from collections.abc import Callable
+from functools import cache
+
+from brisvox.audio import g711
+from brisvox.audio.formats import AudioFormat
+
+_STEP = 16  # G.711 magnitudes are summed as bytes in steps of this size, so they saturate near 4000
+
+
+@cache
+def level_meter(format: AudioFormat) -> Callable[[bytes], float]:
+    """A function from whole samples (at least one) to their approximate mean amplitude on the 16-bit scale.
+
+    It tells speech from a quiet line; it may read loud speech as no more than 4000.
+    """
+    if format.encoding == "pcm16":
+        stride = max(1, format.rate // 4000) | 1
+
+        def pcm_level(audio: bytes) -> float:
+            samples = array("h", audio)[::stride]
+            return sum(map(abs, samples)) / len(samples)
+
+        return pcm_level
+
+    magnitudes = bytes(min(255, round(abs(value) / _STEP)) for value in g711.values(format.encoding))
+    return lambda audio: sum(audio.translate(magnitudes)) * _STEP / len(audio)

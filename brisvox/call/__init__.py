@@ -1,0 +1,1 @@
+"""The engine: one call, between any transport and any provider."""

@@ -1,0 +1,23 @@
+"""attrs validators whose errors say what to change. None passes them all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from brisvox.errors import ConfigError
+
+Validator = Callable[[Any, Any, Any], None]
+
+
+def _number(wanted: str, accepts: Callable[[float], bool]) -> Validator:
+    def check(owner: Any, field: Any, value: Any) -> None:
+        if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not accepts(value)):
+            raise ConfigError(f"{type(owner).__name__}.{field.name} must be {wanted}, not {value!r}")
+
+    return check
+
+
+positive = _number("a number above 0", lambda value: value > 0)
+
+
+def between(low: float, high: float) -> Validator:
+    return _number(f"a number from {low} to {high}", lambda value: low <= value <= high)

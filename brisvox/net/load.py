@@ -1,0 +1,36 @@
+"""Whether the event loop is short of time."""
+
+import time
+
+import trio
+
+_WINDOW = 0.25
+_BUSY_ABOVE, _CALM_BELOW = 0.6, 0.3  # far apart, because what a busy loop does to save time lowers its share
+
+
+class LoopLoad:
+    """The share of recent time that the loop's thread spent computing."""
+
+    def __init__(self) -> None:
+        self.busy = False
+        self._since, self._cpu = time.monotonic(), time.thread_time()
+
+    def sample(self) -> None:
+        """Update ``busy``. Cheap enough to call on every round of reading."""
+        now = time.monotonic()
+        if now - self._since >= _WINDOW:
+            cpu = time.thread_time()
+            self.busy = (cpu - self._cpu) / (now - self._since) > (_CALM_BELOW if self.busy else _BUSY_ABOVE)
+            self._since, self._cpu = now, cpu
+
+
+_load = trio.lowlevel.RunVar[LoopLoad]("loop_load")
+
+
+def loop_load() -> LoopLoad:
+    """The running loop's load. Real sockets sample it as they read; in-memory ones leave it calm."""
+    try:
+        return _load.get()
+    except LookupError:
+        _load.set(LoopLoad())
+        return _load.get()

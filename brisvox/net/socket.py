@@ -1,0 +1,69 @@
+"""The message socket that providers and transports are written against."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import NoReturn, Protocol
+
+from brisvox.errors import BrisvoxError
+
+Handler = Callable[[bytes, bool], None]
+"""Takes one whole message and whether it is binary. A text message arrives as UTF-8 that may not have been checked."""
+
+
+class SocketClosed(BrisvoxError):
+    """The connection is over. ``code`` is the WebSocket close code, or 1006 if it broke, stalled or was reset."""
+
+    def __init__(self, code: int, reason: str = "") -> None:
+        # The reason is the peer's text and may quote a key, so it stays out of ours.
+        super().__init__(f"the connection closed with code {code}")
+        self.code, self.reason = code, reason
+
+
+class ConnectFailed(BrisvoxError):
+    """No connection was made. ``status`` is the HTTP status of a refused upgrade.
+
+    ``permanent`` marks what a retry cannot mend, such as an untrusted certificate.
+    """
+
+    def __init__(self, message: str, *, status: int | None = None, permanent: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.permanent = status, permanent
+
+
+class MessageSocket(Protocol):
+    """An open WebSocket. One task at a time may be in ``receive`` or ``read_into``."""
+
+    @property
+    def congested(self) -> bool:
+        """The peer is not keeping up. Hold back audio; control messages may still be sent."""
+
+    @property
+    def last_heard(self) -> float:
+        """Trio's time when anything, a pong included, last arrived."""
+
+    def send(self, *messages: bytes, binary: bool = False) -> None:
+        """Send whole messages in order, as text (UTF-8) unless ``binary``. Never blocks and never raises.
+
+        What cannot be written at once joins a backlog. One that grows too large or too old ends the connection,
+        which the reader learns. After the end, messages are discarded.
+        """
+
+    def ping(self) -> None:
+        """Ask for a pong, without waiting for it."""
+
+    async def receive(self) -> tuple[bytes, bool]:
+        """The next message, for an opening exchange. None is lost between this and ``read_into``."""
+
+    async def read_into(self, handler: Handler) -> NoReturn:
+        """Give each message to ``handler`` and drain the backlog, until cancelled.
+
+        Raises ``SocketClosed``, or what ``handler`` raised; never an exception group. The handler may run in another
+        task, outside this one's context variables, but never after this call has ended.
+        """
+
+    async def aclose(self, code: int = 1000, reason: str = "") -> None:
+        """Close within a second, even when cancelled or when the peer does not answer. Repeating it is harmless."""
+
+
+Dialer = Callable[[str, Mapping[str, str]], AbstractAsyncContextManager[MessageSocket]]
+"""Connects to a URL with extra headers, or raises ``ConnectFailed``. Leaving the block closes the socket."""

@@ -1,0 +1,56 @@
+"""Every check of the project. ``nox`` alone runs lint, types and tests."""
+
+import nox
+
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+
+@nox.session
+def tests(session):
+    """The default tests: no models, no keys, no network beyond loopback."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def lint(session):
+    session.install("-e", ".", "ruff", "import-linter")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session):
+    session.install("-e", ".[dev,local,listening]", "mypy")
+    session.run("mypy")
+
+
+@nox.session
+def models(session):
+    """Real models on real speech. Needs Debian's pocketsphinx-testdata."""
+    session.install("-e", ".[dev,local,listening]", "pip")
+    session.run("pytest", "-m", "models", "-s", "--timeout=1800", *session.posargs)
+
+
+@nox.session
+def browser(session):
+    """The page in headless Chromium, which must be on the PATH."""
+    session.install("-e", ".[dev]", "playwright")
+    session.run("pytest", "-m", "browser", *session.posargs)
+
+
+@nox.session
+def live(session):
+    """What only the vendors' services can confirm. Needs OPENAI_API_KEY or GEMINI_API_KEY, and costs money."""
+    session.install("-e", ".[dev,local]")
+    session.run("pytest", "-m", "live", "-rs", "--timeout=4000", *session.posargs)
+
+
+@nox.session
+def soak(session):
+    """Thousands of calls, overload, and a rolling restart behind haproxy."""
+    session.install("-e", ".[dev]")
+    session.run("pytest", "-m", "slow", "-s", "--timeout=1800", *session.posargs)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import soundfile
+
+from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, Clip, Converter, level_meter, pcm16
+from brisvox.audio.convert import convert_clip
+from brisvox.audio.files import read_clip
+from brisvox.audio.samples import from_samples, to_samples
+from brisvox.errors import ConfigError
+
+
+def tone(rate, seconds=1.0, amplitude=0.3, hertz=440):
+    return (amplitude * np.sin(2 * np.pi * hertz * np.arange(round(rate * seconds)) / rate)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("law", "subtype"), [(MULAW, "ULAW"), (ALAW, "ALAW")])
+def test_g711_agrees_with_libsndfile(law, subtype, tmp_path):
+    codes = bytes(range(256))
+    (tmp_path / "codes.raw").write_bytes(codes)
+    expected, _ = soundfile.read(tmp_path / "codes.raw", dtype="int16", samplerate=8000, channels=1, subtype=subtype)
+
+    assert Converter(law, PCM_8K).convert(codes) == expected.tobytes()
+    again = Converter(PCM_8K, law).convert(expected.tobytes())
+    assert Converter(law, PCM_8K).convert(again) == expected.tobytes()
+    assert Converter(PCM_8K, law).convert(bytes(8)) == law.silence(4)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [(PCM_24K, MULAW), (MULAW, PCM_24K), (pcm16(44100), PCM_16K), (PCM_16K, PCM_16K), (ALAW, MULAW)],
+)
+def test_uneven_and_odd_chunks_give_the_same_samples_as_one(source, target):
+    audio = from_samples(tone(source.rate), source.encoding)
+    converter, pieces, offset = Converter(source, target), [], 0
+    while offset < len(audio):
+        size = (1, 479, 481, 2000)[len(pieces) % 4]
+        pieces.append(converter.convert(audio[offset : offset + size]))
+        offset += size
+    whole = convert_clip(Clip(audio, source), target)
+
+    assert b"".join(pieces) + converter.flush() == whole.audio
+    assert whole.seconds == 1.0
+    assert np.abs(to_samples(whole.audio, target.encoding) - tone(target.rate))[100:-100].max() < 0.02
+
+
+def test_overshoot_is_clipped_not_wrapped():
+    assert np.frombuffer(from_samples(np.array([1.2, -1.2], np.float32), "pcm16"), "<i2").tolist() == [32767, -32768]
+
+
+@pytest.mark.parametrize("format", [MULAW, ALAW, PCM_8K, PCM_24K, pcm16(48000)])
+def test_level_is_the_mean_amplitude(format):
+    audio = from_samples(tone(format.rate, 0.02, 0.05), format.encoding)
+
+    assert level_meter(format)(audio) == pytest.approx(0.05 * 32768 * 2 / np.pi, rel=0.1)
+    assert level_meter(format)(format.silence(160)) < 20
+
+
+@pytest.mark.parametrize(
+    ("name", "subtype"),
+    [
+        *(("a.wav", subtype) for subtype in ("PCM_U8", "PCM_24", "PCM_32", "FLOAT", "ULAW")),
+        ("a.flac", None),
+        ("a.mp3", None),
+    ],
+)
+def test_ordinary_stereo_files_are_read(name, subtype, tmp_path):
+    soundfile.write(tmp_path / name, np.stack([tone(44100)] * 2, axis=1), 44100, subtype)
+
+    clip = read_clip(tmp_path / name)
+
+    assert clip.seconds == pytest.approx(1, abs=0.06)
+    assert to_samples(clip.audio, "pcm16").std() == pytest.approx(0.3 / 2**0.5, rel=0.1)
+
+
+def test_unreadable_files_name_the_cause(tmp_path):
+    (tmp_path / "notes.wav").write_text("not audio")
+
+    with pytest.raises(ConfigError, match="save it as WAV"):
+        read_clip(tmp_path / "notes.wav")
+    with pytest.raises(ConfigError, match="No such file"):
+        read_clip(tmp_path / "missing.wav")
