@@ -1,0 +1,7 @@
+"""``python -m brisvox``."""
+
+import sys
+
+from brisvox.cli import main
+
+sys.exit(main())

@@ -1,0 +1,83 @@
+"""The command line's flags."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Literal, get_args
+
+ProviderName = Literal["local", "openai", "gemini"]
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slower to import than the rest of the command line
+
+        print("brisvox", version("brisvox"))
+        parser.exit()
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 1.5")
+
+
+def _add_agent(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("agent", nargs="?", metavar="AGENT", help="a file with a variable `agent`, or module:name (default: a demo)")
+    add("--provider", choices=get_args(ProviderName), help="who runs the model (default: local, which needs no key)")
+    add("--model", help="the provider's model")
+    add("--provider-url", metavar="URL", help="another address for the provider, such as a compatible server")
+
+
+def _add_serve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", type=Path, metavar="FILE", help="a TOML settings file; the environment and flags override it")
+    add("--host", help="the address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, help="the port to listen on (default: 8080; 0 picks a free one)")
+    add("--public-url", metavar="URL", help="the https:// address at which carriers reach this server")
+    add("--no-auth", dest="auth", action="store_false", default=None, help="let anyone who reaches the port call")
+    add("--max-calls", type=int, metavar="N", help="the most calls that one worker carries (default: 1000)")
+    add("--workers", type=int, metavar="N", help="processes that share the port (default: 1)")
+    add("--metrics-port", type=int, metavar="PORT", help="serve Prometheus metrics on this loopback port")
+
+
+def _add_call(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.set_defaults(turns=[])
+    add(
+        "--audio",
+        dest="turns",
+        action="append",
+        type=lambda path: ("audio", Path(path)),
+        metavar="FILE",
+        help="a recording of one turn of the caller; may be repeated",
+    )
+    add(
+        "--say",
+        dest="turns",
+        action="append",
+        type=lambda text: ("say", text),
+        metavar="TEXT",
+        help="one turn of the caller, spoken by the local voice; may be repeated",
+    )
+    add("--interrupt-after", type=_seconds, metavar="SECONDS", help="start each later turn this far into an answer")
+    add("--record", type=Path, metavar="FILE", help="write both sides to a stereo WAV file")
+    add("--json", action="store_true", help="print the call's report as JSON")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="brisvox", description="Voice agents on speech-to-speech models.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_flags in (
+        ("serve", "Answer calls from a browser or a carrier.", _add_serve),
+        ("call", "Play a caller to an agent, and print what is said.", _add_call),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        _add_agent(command)
+        add_flags(command)
+    return parser
