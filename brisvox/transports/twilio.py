@@ -1,0 +1,127 @@
+"""Twilio Media Streams, with Twilio's request signatures and its call transfer."""
+
+import hmac
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Self
+from urllib.parse import urlencode, urlsplit
+
+import attrs
+import msgspec
+from pybase64 import b64encode
+
+from brisvox.audio import MULAW
+from brisvox.errors import TransportError
+from brisvox.model.caller import CallerInfo
+from brisvox.net.socket import MessageSocket
+from brisvox.transports import rest
+from brisvox.transports.carrier import CarrierStream, read_start, stream_markup
+from brisvox.transports.limits import OPENING_TIMEOUT
+from brisvox.transports.websocket import Connection, read_opening
+
+_DEFAULT_PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80}
+
+
+@attrs.frozen
+class TwilioAccount:
+    """What a transfer needs. Without ``account_sid``, the one in each stream's start message is used."""
+
+    auth_token: str = attrs.field(repr=False, validator=rest.check_secret)
+    account_sid: str | None = attrs.field(default=None, validator=attrs.validators.optional(rest.check_secret))
+    api_url: str = attrs.field(default="https://api.twilio.com", validator=rest.check_api_url)
+
+
+class _MediaFormat(msgspec.Struct, rename="camel"):
+    encoding: str = "audio/x-mulaw"
+    sample_rate: int = 8000
+    channels: int = 1
+
+
+class _Start(msgspec.Struct, rename="camel"):
+    stream_sid: str
+    account_sid: str = ""
+    call_sid: str = ""
+    custom_parameters: dict[str, str] = {}
+    media_format: _MediaFormat = msgspec.field(default_factory=_MediaFormat)
+
+
+class _StartMessage(msgspec.Struct):
+    start: _Start
+
+
+class TwilioTransport(CarrierStream):
+    """A ``<Connect><Stream>``. Closing it runs the next TwiML verb; with none, as in ours, the phone call ends."""
+
+    @classmethod
+    async def accept(
+        cls, connection: Connection, *, account: TwilioAccount | None = None, within: float = OPENING_TIMEOUT
+    ) -> Self:
+        """Wait ``within`` seconds for the stream to start, or close ``connection`` and raise ``TransportError``.
+
+        Authenticate the upgrade request first: nothing here does.
+        """
+        return await read_opening(connection, partial(cls._begin, account), within)
+
+    @classmethod
+    def _begin(cls, account: TwilioAccount | None, socket: MessageSocket, data: bytes) -> Self | None:
+        message = read_start(data, _StartMessage)
+        return cls(socket, message.start, account) if message else None
+
+    def __init__(self, socket: MessageSocket, start: _Start, account: TwilioAccount | None) -> None:
+        if start.media_format != _MediaFormat():
+            raise TransportError("the stream is not mono mu-law at 8000 Hz: remove the format from the TwiML")
+        caller = CallerInfo(
+            transport="twilio",
+            number=start.custom_parameters.get("from", ""),
+            dialled=start.custom_parameters.get("to", ""),
+            carrier_call_id=start.call_sid,
+            parameters=start.custom_parameters,
+        )
+        address = b'"streamSid":%b,' % msgspec.json.encode(start.stream_sid)
+        super().__init__(socket, caller, MULAW, _call_resource(account, start) if account else None, address)
+
+    async def _request_transfer(self, call: rest.Resource, number: str) -> None:
+        await call.post(".json", urlencode({"Twiml": f"<Response><Dial>{number}</Dial></Response>"}).encode())
+
+
+def _call_resource(account: TwilioAccount, start: _Start) -> rest.Resource:
+    account_sid = rest.path_segment(account.account_sid or start.account_sid, "accountSid")
+    call_sid = rest.path_segment(start.call_sid, "callSid")
+    return rest.Resource(
+        url=f"{account.api_url.rstrip('/')}/2010-04-01/Accounts/{account_sid}/Calls/{call_sid}",
+        authorization="Basic " + b64encode(f"{account_sid}:{account.auth_token}".encode()).decode(),
+        content_type="application/x-www-form-urlencoded",
+    )
+
+
+def stream_twiml(url: str, parameters: Mapping[str, str]) -> bytes:
+    """TwiML that connects a call to ``url``. Twilio allows no query there, and under 500 characters a parameter."""
+    return stream_markup({"url": url}, parameters)
+
+
+def valid_signature(auth_token: str, url: str, fields: Sequence[tuple[str, str]], signature: str) -> bool:
+    """Whether ``signature``, the ``X-Twilio-Signature`` header, signs the public ``url`` and the form's ``fields``.
+
+    For a stream's upgrade request, give the ``wss://`` URL that the TwiML named, and no fields.
+    """
+    if not auth_token or not signature.isascii():
+        return False
+    form = "".join(name + value for name, value in sorted(set(fields)))
+    signed = ((spelling + form).encode(errors="surrogatepass") for spelling in _spellings(url))
+    expected = (b64encode(hmac.digest(auth_token.encode(), text, "sha1")) for text in signed)
+    return any(hmac.compare_digest(candidate, signature.encode()) for candidate in expected)
+
+
+def _spellings(url: str) -> Iterator[str]:
+    """Twilio signs a URL with its port or without, and a stream's at times with a slash added."""
+    yield url
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        return
+    host = parts.netloc.removesuffix(f":{port}")
+    for netloc in (host, f"{host}:{port}"):
+        yield parts._replace(netloc=netloc).geturl()
+        if parts.scheme in ("wss", "ws"):
+            yield parts._replace(netloc=netloc, path=parts.path + "/").geturl()
