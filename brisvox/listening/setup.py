@@ -8,6 +8,7 @@ import attrs
 from brisvox.audio import AudioFormat
 from brisvox.errors import ConfigError
 from brisvox.listening.detector import Detector, Transcriber, TurnModel
+from brisvox.listening.echo import EchoGuard
 from brisvox.listening.rules import Rules
 from brisvox.listening.vad import Vad, WebRtcVad
 from brisvox.model.checks import between
@@ -78,7 +79,7 @@ class Listening:
         return Detector(format, floor, rules, self.vad or WebRtcVad(), self.transcriber, self.smart_turn)
 
     def echo_filter(self, caller: AudioFormat, agent: AudioFormat) -> EchoFilter | None:
-        return None
+        return EchoGuard(caller, agent) if self.echo_guard else None
 
     def _given(self) -> dict[str, Any]:
         """The options for local turn detection that were set."""

@@ -1,7 +1,5 @@
 """Voice activity detection: the interface, and the two detectors that need no model."""
 
-from array import array
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -9,10 +7,9 @@ import _webrtcvad  # the package's Python wrapper only adds a slow look-up of it
 import attrs
 
 from brisvox.audio import PCM_16K, AudioFormat, Converter, pcm16
+from brisvox.listening.levels import FRAME, NoiseGate, level
 from brisvox.listening.loading import load_module
 from brisvox.model.checks import between
-
-FRAME = 0.02
 
 Judged = Callable[[float, float, bool], None]
 """Takes each frame in order: its start and end, in seconds from the start of the stream, and whether it is voiced."""
@@ -68,12 +65,6 @@ class _InlineStream:
         pass
 
 
-def _level(frame: bytes) -> float:
-    """The mean amplitude of every sample: skipping some would make tones of certain pitches vanish."""
-    samples = array("h", frame)
-    return sum(map(abs, samples)) / len(samples)
-
-
 @attrs.frozen
 class LevelVad:
     """Takes anything louder than ``threshold``, a mean amplitude on the 16-bit scale, for speech. For tests."""
@@ -85,32 +76,15 @@ class LevelVad:
 
     def stream(self, format: AudioFormat, judged: Judged, count: Count) -> VadStream:
         framer = Framer(format, pcm16(format.rate), FRAME)
-        return _InlineStream(framer, lambda frame: _level(frame) > self.threshold, judged)
-
-
-class _NoiseGate:
-    """Passes frames that stand out from the quietest of the last two seconds.
-
-    Alone, WebRTC's VAD takes steady noise for speech, and draws a click out to the length of a word.
-    """
-
-    MARGIN = 2.5
-    MUTED = 10  # digital silence, from a muted line or the echo guard, says nothing about the line's noise
-    LOUD = 1200
-
-    def __init__(self) -> None:
-        self._levels: deque[float] = deque(maxlen=round(2 / FRAME))
-
-    def passes(self, level: float) -> bool:
-        if level < self.MUTED:
-            return False
-        self._levels.append(level)
-        return level > self.LOUD or level > self.MARGIN * min(self._levels)
+        return _InlineStream(framer, lambda frame: level(frame) > self.threshold, judged)
 
 
 @attrs.frozen
 class WebRtcVad:
-    """WebRTC's VAD behind a noise gate. A higher ``aggressiveness`` (0 to 3) takes less for speech."""
+    """WebRTC's VAD behind a noise gate. A higher ``aggressiveness`` (0 to 3) takes less for speech.
+
+    Without the gate, it takes steady noise for speech and draws a click out to the length of a word.
+    """
 
     aggressiveness: int = attrs.field(default=2, validator=between(0, 3))
 
@@ -119,12 +93,12 @@ class WebRtcVad:
 
     def stream(self, format: AudioFormat, judged: Judged, count: Count) -> VadStream:
         target = pcm16(format.rate) if format.rate in (8000, 16_000) else PCM_16K
-        vad, gate = _webrtcvad.create(), _NoiseGate()
+        vad, gate = _webrtcvad.create(), NoiseGate()
         _webrtcvad.init(vad)
         _webrtcvad.set_mode(vad, round(self.aggressiveness))
 
         def is_voiced(frame: bytes) -> bool:
             voiced = _webrtcvad.process(vad, target.rate, frame, len(frame) // 2)
-            return gate.passes(_level(frame)) and voiced
+            return gate.passes(level(frame)) and voiced
 
         return _InlineStream(Framer(format, target, FRAME), is_voiced, judged)
