@@ -1,0 +1,46 @@
+"""The chat stage that runs in this process. Its default model is a demo."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import trio
+
+from brisvox.providers.local.shared import shared
+from brisvox.providers.local.stages import ChatRequest, ChatResult
+from brisvox.tasks import offload
+
+if TYPE_CHECKING:
+    from brisvox.providers.local.llama_model import LlamaModel
+
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def _load(name: str) -> "LlamaModel":
+    from brisvox.providers.local.llama_model import LlamaModel
+
+    return LlamaModel(name)
+
+
+class EmbeddedChat:
+    """A small Llama-architecture model, by Hugging Face name or from a folder, on the CPU."""
+
+    calls_tools = False
+    """Models of this size get most tool calls wrong, and a wrong call may have side effects."""
+
+    def __init__(self, model: str | None = None) -> None:
+        self.model = model or DEMO_MODEL
+        self._shared = shared(_load, self.model)
+
+    async def prepare(self) -> None:
+        await self._shared.loaded()
+
+    async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
+        async with self._shared.turn() as model:
+            answer = model.answer(request)
+            try:
+                while isinstance(step := await offload(lambda: next(answer)), str):
+                    write(step)
+            finally:
+                with trio.CancelScope(shield=True):
+                    await offload(answer.close)  # stops the model at its next token
+            return step

@@ -1,0 +1,36 @@
+"""Speech to text with Whisper."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from brisvox.audio import Clip
+from brisvox.providers.local.shared import shared
+from brisvox.tasks import offload
+
+if TYPE_CHECKING:
+    from brisvox.providers.local.whisper_model import WhisperModel
+
+
+def _load(name: str) -> "WhisperModel":
+    from brisvox.providers.local.whisper_model import WhisperModel
+
+    return WhisperModel(name)
+
+
+class Whisper:
+    """A Whisper model, by Hugging Face name or from a folder. ``await whisper(clip)`` also works outside a call."""
+
+    def __init__(self, model: str = "openai/whisper-base", *, language: str = "en") -> None:
+        self._shared, self._language = shared(_load, model), language
+
+    async def prepare(self) -> None:
+        model = await self._shared.loaded()
+        model.prompt(self._language)  # refuses a language that the model does not know
+
+    async def __call__(self, clip: Clip) -> str:
+        """The words in a clip of any format and length. Empty if it holds no speech."""
+        model, texts = await self._shared.loaded(), []
+        for window in await offload(partial(model.windows, clip)):
+            async with self._shared.turn():  # one a window, so that a long clip does not hold up other calls
+                texts.append(await offload(partial(model.transcribe, window, self._language)))
+        return " ".join(filter(None, texts))
