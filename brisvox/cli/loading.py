@@ -38,7 +38,7 @@ def load_agent(spec: str | None) -> Agent:
         raise ConfigError(f"there is no agent file {source}: give the path of a Python file, or module:name")
     try:
         module = _run_file(Path(source).resolve()) if is_file else _import(source)
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"cannot load the agent from {source}: {_describe(error)}") from error
     if not hasattr(module, name):
         raise ConfigError(f"{source} has no variable `{name}`: add {name} = Agent(instructions=...)")

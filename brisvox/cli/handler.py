@@ -1,0 +1,84 @@
+"""The handler that ``brisvox serve`` gives its server: one agent, as the settings describe it."""
+
+import logging
+import os
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import trio
+
+from brisvox.audio import MULAW
+from brisvox.call.api import open_call
+from brisvox.call.setup import check_call
+from brisvox.cli.loading import make_provider
+from brisvox.cli.settings import Settings
+from brisvox.errors import ConfigError
+from brisvox.model.agent import Agent
+from brisvox.model.report import CallReport
+from brisvox.model.transport import Transport
+from brisvox.tasks import offload
+
+logger = logging.getLogger(__name__)
+
+_WRITE_TIMEOUT = 10.0
+
+
+class AgentHandler:
+    def __init__(self, agent: Agent, settings: Settings) -> None:
+        self._agent, self._options = agent, settings.call
+        choices = settings.provider, *settings.provider.fallbacks
+        self._providers = [make_provider(choice.name, choice.model, choice.url) for choice in choices]
+        self._reports = _folder(settings.output.reports, "reports")
+        self._recordings = _folder(settings.output.recordings, "recordings")
+
+    async def prepare(self) -> None:
+        """Refuse what cannot work, and load now what would otherwise stall the first calls."""
+        await check_call(self._agent, self._providers)
+        abilities = [provider.capabilities for provider in self._providers]
+        if self._recordings or any(
+            (can.input_for(MULAW), can.output_for(MULAW)) != (MULAW, MULAW) for can in abilities
+        ):
+            import_module("brisvox.audio.resample")
+        if self._reports:
+            import_module("brisvox.model.stored")
+
+    async def __call__(self, transport: Transport) -> None:
+        record = self._recordings / f"{transport.call_id}.wav" if self._recordings else None
+        call = None
+        try:
+            async with open_call(transport, self._agent, self._providers, options=self._options, record=record) as call:
+                await call.wait()
+        finally:
+            if call and self._reports:
+                await _save(call.report, self._reports)
+
+
+def _folder(name: str | None, setting: str) -> Path | None:
+    if not name:
+        return None
+    folder = Path(name).expanduser()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold what callers said
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot make the folder {folder}: {error}; change output.{setting}") from None
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise ConfigError(f"cannot write to the folder {folder}: change its owner, or output.{setting}")
+    return folder
+
+
+async def _save(report: CallReport, folder: Path) -> None:
+    """Also when the server is stopping: the report may be the only record of a side effect."""
+    try:
+        with trio.fail_after(_WRITE_TIMEOUT, shield=True):
+            await offload(partial(_write, report, folder), abandon=True)
+    except (OSError, trio.TooSlowError) as error:
+        logger.error("could not write the report: %r", error, extra={"call_id": report.call_id})
+
+
+def _write(report: CallReport, folder: Path) -> None:
+    from brisvox.model.stored import dump_report
+
+    unfinished = folder / f".{report.call_id}.part"  # whoever watches the folder sees only whole files
+    unfinished.write_text(dump_report(report), encoding="utf-8")
+    unfinished.replace(folder / f"{report.call_id}.json")

@@ -1,0 +1,148 @@
+"""The parent's side of ``--workers``: it holds the ports, keeps the workers alive and adds up their metrics."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import attrs
+import msgspec
+import trio
+
+from brisvox.cli.worker import VARIABLE
+from brisvox.errors import ConfigError
+from brisvox.server.metrics import Samples, total, without_gauges
+from brisvox.server.ports import Listeners
+from brisvox.tasks import open_plain_nursery
+
+logger = logging.getLogger(__name__)
+
+_FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 15.0
+_HEALTHY_AFTER = 30.0
+
+
+@attrs.define(eq=False)
+class _Worker:
+    process: trio.Process
+    line: trio.SocketStream
+    samples: Samples = attrs.Factory(dict)
+
+    async def listen(self, on_report: Callable[[], None]) -> None:
+        unread = b""
+        with suppress(trio.BrokenResourceError):
+            async for data in self.line:
+                *reports, unread = (unread + data).split(b"\n")
+                if reports:
+                    self.samples = msgspec.json.decode(reports[-1])
+                    on_report()
+
+
+class Supervisor:
+    """Workers are fresh runs of the same command that accept from the parent's listeners.
+
+    With one accept queue, a worker's death loses no waiting connection, and an idle worker accepts before a busy one.
+    ``stop_timeout`` is how long a worker may take to end its calls before it is killed.
+    """
+
+    def __init__(self, argv: list[str], listeners: Listeners, token: str, drain_timeout: float, stop_timeout: float):
+        if sys.platform == "win32":
+            raise ConfigError("--workers needs Linux or macOS: run one server on each of several ports instead")
+        self._argv, self._listeners, self._token = argv, listeners, token
+        self._drain_timeout, self._stop_timeout = drain_timeout, stop_timeout
+        self._workers: set[_Worker] = set()
+        self._retired: Samples = {}
+        self._ready, self._ending = trio.Event(), trio.Event()
+        self._patience = trio.CancelScope()
+
+    def samples(self) -> Samples:
+        return total([self._retired, *(worker.samples for worker in self._workers)])
+
+    def drain(self) -> None:
+        self._end_within(self._drain_timeout + self._stop_timeout)
+        for worker in self._workers:
+            worker.process.terminate()
+
+    def stop(self) -> None:
+        self._end_within(self._stop_timeout)
+        for worker in self._workers:
+            with suppress(OSError):
+                worker.line.socket.shutdown(socket.SHUT_WR)
+
+    def _end_within(self, seconds: float) -> None:
+        self._ending.set()
+        self._patience.deadline = min(self._patience.deadline, trio.current_time() + seconds)
+
+    async def run(self, count: int, on_ready: Callable[[], None]) -> int:
+        """Keep ``count`` workers until they are drained or stopped. Returns the command's exit status."""
+        async with open_plain_nursery() as services:
+            if self._listeners.metrics:
+                from brisvox.server.prometheus import serve_metrics
+
+                services.start_soon(serve_metrics, self._listeners.metrics, self.samples)
+            with self._patience:
+                async with open_plain_nursery() as keepers:
+
+                    async def start_the_rest() -> None:
+                        await self._ready.wait()
+                        on_ready()
+                        for _ in range(count - 1):
+                            keepers.start_soon(self._keep_one)
+
+                    # The first starts alone, so that a broken agent is reported once and a model is fetched once.
+                    services.start_soon(start_the_rest)
+                    await self._keep_one()
+            services.cancel_scope.cancel()
+        return 1 if self._patience.cancelled_caught or not self._ending.is_set() else 0
+
+    async def _keep_one(self) -> None:
+        backoff = _FIRST_BACKOFF
+        while not self._ending.is_set():
+            started = trio.current_time()
+            try:
+                cause = await self._run_worker()
+            except OSError as error:
+                logger.error("cannot start a worker: %s", error)
+                cause = "no worker started"
+            if self._ending.is_set() or not self._ready.is_set():
+                return
+            if trio.current_time() - started > _HEALTHY_AFTER:
+                backoff = _FIRST_BACKOFF
+            logger.error("%s; starting another in %g s", cause, backoff)
+            with trio.move_on_after(backoff):
+                await self._ending.wait()
+            backoff = min(backoff * 2, _MAX_BACKOFF)
+
+    async def _run_worker(self) -> str:
+        """Run one worker to its end, and say how it ended."""
+        ours, theirs = trio.socket.socketpair()
+        with ours:
+            with theirs:
+                process = await self._spawn(theirs.fileno())
+            logger.info("worker %d started", process.pid)
+            self._workers.add(worker := _Worker(process, trio.SocketStream(ours)))
+            if self._ending.is_set():
+                process.terminate()
+            try:
+                async with open_plain_nursery() as nursery:
+                    nursery.start_soon(worker.listen, self._ready.set)
+                    await process.wait()
+                    nursery.cancel_scope.deadline = trio.current_time() + 1  # a forked child may hold the line open
+            finally:
+                process.kill()
+                self._workers.remove(worker)
+                self._retired = total([self._retired, without_gauges(worker.samples)])
+        return f"worker {process.pid} ended with status {process.returncode}"
+
+    async def _spawn(self, line: int) -> trio.Process:
+        shared = self._listeners.http, self._listeners.audiosocket
+        descriptors = [line, *(listener.fileno() for listener in shared if listener)]
+        return await trio.lowlevel.open_process(
+            [sys.executable, "-P", "-m", "brisvox", *self._argv],
+            stdin=subprocess.DEVNULL,
+            env={**os.environ, VARIABLE: " ".join(map(str, descriptors)), "BRISVOX_BROWSER_TOKEN": self._token},
+            pass_fds=descriptors,
+            start_new_session=True,  # Ctrl-C goes to the parent alone
+        )

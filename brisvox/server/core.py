@@ -1,0 +1,137 @@
+"""The server: from listening sockets to one handler task a call."""
+
+from typing import Any
+
+import trio
+
+from brisvox.errors import TransportError
+from brisvox.net.http import Refused, Request, Response
+from brisvox.net.socket import ConnectFailed, SocketClosed
+from brisvox.net.websocket import accept_websocket
+from brisvox.server.admission import Admission, call_limit, watch_lag
+from brisvox.server.answering import Answerer, Handler
+from brisvox.server.browser import page_link
+from brisvox.server.logs import RefusalLog
+from brisvox.server.metrics import Samples, Tally
+from brisvox.server.options import Credentials, ServerOptions
+from brisvox.server.ports import Listeners, local_url, open_listeners, port_of
+from brisvox.server.reception import Reception
+from brisvox.server.routes import Routes
+from brisvox.tasks import open_plain_nursery
+from brisvox.transports import AudioSocketTransport
+
+_POLICY_VIOLATION = 1008
+_DRAIN_POLL = 0.05
+
+
+async def serve(
+    handler: Handler,
+    *,
+    credentials: Credentials | None = None,
+    task_status: "trio.TaskStatus[Server]" = trio.TASK_STATUS_IGNORED,
+    **options: Any,
+) -> None:
+    """Run ``handler(transport)`` for each authenticated caller, until cancelled or drained.
+
+    ``options`` are the fields of ``ServerOptions``. ``nursery.start`` returns the ``Server``. What a handler raises is
+    logged and ends only its call, and its transport is closed when it returns.
+    """
+    settled = ServerOptions(**options)
+    with open_listeners(settled) as listeners:
+        await Server(handler, settled, credentials or Credentials(), listeners).run(task_status=task_status)
+
+
+class Server:
+    """A running server. ``shared`` says that other processes accept from the same listeners."""
+
+    def __init__(
+        self,
+        handler: Handler,
+        options: ServerOptions,
+        credentials: Credentials,
+        listeners: Listeners,
+        *,
+        shared: bool = False,
+    ) -> None:
+        self._options, self._listeners = options, listeners
+        self._tally, self._refusals = Tally(), RefusalLog()
+        self._answerer = Answerer(handler, self._tally, tracing=options.tracing)
+        self._admission = admission = Admission(call_limit(options), options.max_lag)
+        self._routes = Routes(options, credentials, admission)
+        self._reception = Reception(
+            options.max_handshakes, options.handshake_timeout, self._refused, lambda: shared and bool(admission.refusal)
+        )
+        self._running, self._stopped = trio.CancelScope(), trio.Event()
+        self.port: int = listeners.http.getsockname()[1]
+        self.audiosocket_port, self.metrics_port = port_of(listeners.audiosocket), port_of(listeners.metrics)
+
+    @property
+    def link(self) -> str:
+        """The page's address on this machine, with the token that lets it call."""
+        return page_link(local_url(self._listeners.http), self._routes.browser_token)
+
+    @property
+    def calls(self) -> int:
+        """The number of calls in progress."""
+        return self._admission.calls
+
+    def samples(self) -> Samples:
+        """The metrics as they stand."""
+        gauges = {"workers": 1, "calls_active": self.calls, "handshakes_active": self._reception.lobby.count}
+        return self._tally.samples | {name: {"": value} for name, value in gauges.items()}
+
+    async def drain(self) -> None:
+        """Refuse new calls, give running ones ``drain_timeout`` to finish, end the rest, and stop the server."""
+        self._admission.draining = True
+        self._running.deadline = min(self._running.deadline, trio.current_time() + self._options.drain_timeout)
+        await self._stopped.wait()
+
+    async def run(self, *, task_status: "trio.TaskStatus[Server]" = trio.TASK_STATUS_IGNORED) -> None:
+        listeners = self._listeners
+        try:
+            with self._running:
+                async with open_plain_nursery() as nursery:
+                    nursery.start_soon(watch_lag, self._admission, self._tally)
+                    nursery.start_soon(self._reception.serve_http, listeners.http, self._take_request)
+                    if listeners.audiosocket:
+                        nursery.start_soon(self._reception.serve, listeners.audiosocket, self._take_audiosocket)
+                    if listeners.metrics:
+                        from brisvox.server.prometheus import serve_metrics
+
+                        nursery.start_soon(serve_metrics, listeners.metrics, self.samples)
+                    task_status.started(self)
+                    while self.calls or not self._admission.draining:  # noqa: ASYNC110
+                        await trio.sleep(_DRAIN_POLL)
+                    self._running.cancel()
+        finally:
+            self._stopped.set()
+
+    async def _take_request(self, request: Request, stream: trio.SocketStream) -> Response | None:
+        outcome = self._routes.route(request)
+        if isinstance(outcome, Response):
+            return outcome
+        with self._admission.place():
+            socket = None
+            try:
+                socket = await accept_websocket(stream, request.raw, max_message=self._options.max_message)
+                await self._answerer.answer(await outcome(socket))
+            except (Refused, TransportError, SocketClosed, ConnectFailed) as error:
+                self._refused(error if isinstance(error, Refused) else Refused(400, "malformed", str(error)))
+            finally:
+                if socket:
+                    await socket.aclose(_POLICY_VIOLATION)
+        return None
+
+    async def _take_audiosocket(self, stream: trio.SocketStream, address: str) -> None:
+        self._admission.check()
+        try:
+            with self._reception.lobby.wait(address):
+                transport = await AudioSocketTransport.accept(stream)
+        except TransportError as error:
+            raise Refused(400, "malformed", str(error)) from error
+        with self._admission.place():
+            await self._answerer.answer(transport)
+
+    def _refused(self, refusal: Refused) -> None:
+        self._tally.add("refusals", refusal.kind)
+        self._refusals.note(refusal)
