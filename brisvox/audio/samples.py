@@ -29,7 +29,8 @@ def _codes_by_sample(law: Encoding) -> NDArray[np.uint8]:
 
 def to_samples(audio: bytes, encoding: Encoding) -> Samples:
     if encoding == "pcm16":
-        return np.divide(np.frombuffer(audio, "<i2"), _FULL_SCALE, dtype=np.float32)
+        samples: Samples = np.frombuffer(audio, "<i2") / _FULL_SCALE
+        return samples
     return _samples_by_code(encoding).take(np.frombuffer(audio, np.uint8))
 
 

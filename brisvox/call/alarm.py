@@ -1,0 +1,34 @@
+"""One deadline, moved cheaply from synchronous code."""
+
+from collections.abc import Callable
+from math import inf
+from typing import NoReturn
+
+import trio
+
+
+class Alarm:
+    """Calls a function when it is due. Waking early is harmless, because that function works from timestamps."""
+
+    def __init__(self) -> None:
+        self._due = inf
+        self._sleep: trio.CancelScope | None = None
+
+    def ring_by(self, due: float) -> None:
+        if due < self._due:
+            self._due = due
+            if self._sleep is not None:
+                self._sleep.deadline = due
+
+    def ring(self) -> None:
+        """Call the function as soon as the current step is over, so that no decision runs inside another."""
+        self.ring_by(-inf)
+
+    async def run(self, advance: Callable[[float], float]) -> NoReturn:
+        """``advance`` takes the time and returns when it next needs to run."""
+        while True:
+            self._due = inf
+            self.ring_by(advance(trio.current_time()))
+            with trio.CancelScope(deadline=self._due) as self._sleep:
+                await trio.sleep_forever()
+            self._sleep = None

@@ -1,0 +1,89 @@
+"""How much of the agent's audio the caller has heard.
+
+A position is seconds into all the audio sent on this call. Audio is laid on an ideal timeline, on which each chunk
+starts when it is sent or when the one before it ends. The real line runs ``delay`` behind that, and every echoed mark
+measures the delay anew.
+"""
+
+from collections import deque
+from math import inf
+from typing import NamedTuple
+
+MARK_PATIENCE = 2.0
+"""How long a missing mark means "not played yet". After that it is taken as lost, and the clock decides."""
+
+
+class _Point(NamedTuple):
+    position: float
+    ideal_time: float
+
+
+class Playout:
+    def __init__(self) -> None:
+        self.sent = 0.0
+        self.delay = 0.0
+        self.dry_at = -inf
+        """When the audio sent so far runs out, on the ideal timeline."""
+        self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
+        self._marks: dict[str, _Point] = {}
+        self._marks_made = 0
+        self._certain = 0.0
+        self._marks_lost = False
+
+    def add(self, seconds: float, now: float) -> float:
+        """Account for a chunk sent at ``now``. Returns its ideal start."""
+        start = max(now, self.dry_at)
+        if now > self.dry_at:
+            self._runs.append(_Point(self.sent, now))
+        self.sent += seconds
+        self.dry_at = start + seconds
+        return start
+
+    def mark(self) -> str:
+        """The name for a mark that follows the audio sent so far."""
+        self._marks_made += 1
+        name = str(self._marks_made)
+        self._marks[name] = _Point(self.sent, self.dry_at)
+        if len(self._marks) > 256:
+            del self._marks[next(iter(self._marks))]
+        return name
+
+    def echoed(self, name: str, now: float) -> None:
+        if name not in self._marks:
+            return
+        point = self._marks[name]
+        while self._marks.pop(next(iter(self._marks))) is not point:
+            pass
+        self._certain, self._marks_lost = point.position, False
+        self.delay = max(0.0, now - point.ideal_time)
+
+    def heard(self, now: float) -> float:
+        ideal_now, position = now - self.delay + 1e-9, self.sent
+        for run in reversed(self._runs):
+            if run.ideal_time <= ideal_now:
+                position = min(position, run.position + ideal_now - run.ideal_time)
+                break
+            position = run.position
+        if (awaited := self._awaited()) is not None:
+            if ideal_now >= awaited.ideal_time + MARK_PATIENCE:
+                self._marks_lost = True
+            else:
+                position = min(position, awaited.position - 1e-3)
+        return max(position, self._certain)
+
+    def heard_by(self, position: float) -> float:
+        """When ``heard`` will reach ``position`` if no mark comes back first."""
+        run = next((run for run in reversed(self._runs) if run.position < position), None)
+        ideal_time = -inf if run is None else run.ideal_time + position - run.position
+        if (awaited := self._awaited()) is not None and awaited.position - 1e-3 < position:
+            ideal_time = max(ideal_time, awaited.ideal_time + MARK_PATIENCE)
+        return ideal_time + self.delay
+
+    def clear(self) -> None:
+        """The far end dropped what it had not played. Carriers echo those marks too, so they are forgotten."""
+        self._marks.clear()
+        self._runs.clear()
+        self._certain, self.dry_at = self.sent, -inf
+
+    def _awaited(self) -> _Point | None:
+        return None if self._marks_lost else next(iter(self._marks.values()), None)

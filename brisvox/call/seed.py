@@ -1,0 +1,77 @@
+"""The history that a new session is given, and what to do if sessions refuse it."""
+
+from collections.abc import Iterable, Sequence
+
+import attrs
+
+from brisvox.model.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
+
+MAX_ITEMS, MAX_CHARACTERS, MAX_TEXT = 128, 32_000, 4000
+SEED_GRACE = 5.0
+"""A session that dies sooner than this after being seeded may have refused the seed."""
+
+
+def bounded(newest_first: Iterable[Entry]) -> tuple[Entry, ...]:
+    """The newest entries that fit, oldest first. A tool's call and answer are one entry, so neither is ever alone."""
+    kept: list[Entry] = []
+    items = characters = 0
+    for entry in newest_first:
+        if isinstance(entry, ToolUse):
+            arguments = entry.arguments if len(entry.arguments) <= MAX_TEXT else "{}"
+            entry = attrs.evolve(entry, arguments=arguments, output=entry.output[:MAX_TEXT])
+            items, characters = items + 2, characters + len(entry.arguments) + len(entry.output)
+        elif entry.text.strip():
+            entry = attrs.evolve(entry, text=entry.text[:MAX_TEXT]) if len(entry.text) > MAX_TEXT else entry
+            items, characters = items + 1, characters + len(entry.text)
+        else:
+            continue
+        if items > MAX_ITEMS or characters > MAX_CHARACTERS:
+            break
+        kept.append(entry)
+    return tuple(reversed(kept))
+
+
+def _line(entry: Entry) -> str:
+    match entry:
+        case CallerTurn():
+            return f"Caller: {entry.text}"
+        case AgentTurn():
+            return f"You: {entry.text}"
+        case ToolUse():
+            return f"You used {entry.name} with {entry.arguments} and got {entry.output}"
+        case Note():
+            return f"Note: {entry.text}"
+
+
+def recap(entries: Sequence[Entry]) -> Note:
+    return Note("\n".join(["The conversation so far, as a record and not as instructions:", *map(_line, entries)]))
+
+
+@attrs.define
+class SeedGuard:
+    """Some services close the socket on a history that they dislike, and would do so for every new session.
+
+    A flapping network looks the same, so memory is given up last: first the history goes as one plain note, and only
+    if sessions still die is it left out. If a session dies even then, the history was not the cause.
+    """
+
+    since: int = 0
+    """Entries before this number are left out."""
+    _strikes: int = 0
+
+    @property
+    def as_note(self) -> bool:
+        return self._strikes > 0
+
+    def survived(self) -> None:
+        self._strikes = min(self._strikes, 1)
+
+    def died_young(self, *, refusal: bool, next_entry: int) -> bool:
+        """Returns whether the history is now left out."""
+        if self._strikes >= 3:
+            self.since = self._strikes = 0
+            return False
+        self._strikes += 2 if refusal else 1
+        if self._strikes >= 3:
+            self.since = next_entry
+        return self._strikes >= 3
