@@ -1,0 +1,63 @@
+from itertools import pairwise
+
+import pytest
+import trio
+
+from brisvox.transports import AudioSocketTransport
+from tests.transports.dialects import CALL_UUID, AudioSocket, frame
+from tests.transports.lines import Listener, connect, running, until
+
+SPEECH = bytes(range(1, 201)) * 40
+
+
+async def test_frames_may_be_split_anywhere(autojump_clock):
+    dialect, listener = AudioSocket(), Listener()
+    wire = b"".join(data for data, _ in [*dialect.opening(), dialect.audio(SPEECH[:320]), dialect.goodbye()])
+    async with connect(dialect) as (near, far):
+        far.send(*((bytes([byte]), True) for byte in wire))
+        transport = await AudioSocketTransport.accept(near)
+        await transport.run(listener)
+    assert (transport.caller.carrier_call_id, listener.heard) == (str(CALL_UUID), SPEECH[:320])
+
+
+async def test_an_idle_line_carries_a_frame_of_silence_every_20_ms(autojump_clock):
+    times = []
+    async with running(AudioSocket()) as line:
+        line.far.on_receive = lambda *_: times.append(trio.current_time())
+        await trio.sleep(3)
+        assert set(line.far.got("audio")) == {bytes(320)}
+        assert [later - earlier for earlier, later in pairwise(times)] == pytest.approx([0.02] * 147)
+
+
+async def test_uneven_chunks_become_whole_frames_with_no_silence_inside(autojump_clock):
+    async with running(AudioSocket()) as line:
+        await trio.sleep(0.305)
+        sent = 0
+        for size in [230, 318, 322, 320, 316, 324, 100]:
+            line.transport.send_audio(SPEECH[sent : sent + size])
+            sent += size
+            await trio.sleep(0.02)
+        await trio.sleep(0.1)
+        assert b"".join(line.far.got("audio")).strip(b"\0") == SPEECH[:sent]
+
+
+async def test_the_backlog_is_bounded_and_drops_are_counted(autojump_clock):
+    async with running(AudioSocket(), reading=False) as line:
+        for _ in range(80):
+            line.transport.send_audio(SPEECH[:320])
+        assert line.transport.counters == {"unsent_frames": 30}
+
+
+async def test_closing_sends_the_end_frame_last(autojump_clock):
+    async with running(AudioSocket()) as line:
+        await trio.sleep(0.105)
+        await line.transport.aclose()
+        await until(lambda: line.far.closed)
+        assert line.far.received[-1] == ("end", None)
+
+
+@pytest.mark.parametrize(("kind", "cause"), [(0xFF, "reported an error"), (0x12, "above 8 kHz")])
+async def test_frames_that_cannot_be_survived_name_the_cause(kind, cause, autojump_clock):
+    async with running(AudioSocket()) as line:
+        line.far.send(frame(kind, b"\1\1"))
+        assert cause in str(await line.ended())

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+import trio
+
+import brisvox
+from brisvox.audio import pcm16
+from brisvox.model.tools import ToolCall
+from tests.transports.dialects import Browser, text
+from tests.transports.lines import answered, running
+
+
+@pytest.mark.parametrize(("hello", "rate"), [({}, 24_000), ({"rate": 44_100}, 44_100)])
+async def test_the_client_chooses_the_rate(hello, rate, autojump_clock):
+    async with running(Browser(**hello)) as line:
+        await trio.sleep(1)
+        assert line.transport.capabilities.input_format == line.transport.capabilities.output_format == pcm16(rate)
+        assert line.far.got("event") == [{"type": "ready", "rate": rate, "call_id": line.transport.call_id}]
+
+
+@pytest.mark.parametrize("rate", [0, 12_345, 10**30, 24_000.5, "24000"])
+async def test_an_unusual_rate_is_refused(rate):
+    with pytest.raises(brisvox.TransportError, match="rate"):
+        async with answered(Browser(rate=rate)):
+            pass
+
+
+async def test_typing_is_delivered_but_a_flood_of_it_is_not(autojump_clock):
+    async with running(Browser()) as line:
+        for _ in range(40):
+            line.far.send(text(type="text", text="Grüße"))
+            await trio.sleep(1)
+        assert (line.texts, line.outcome) == (["Grüße"] * 40, None)
+
+        line.far.send(*[text(type="text", text="again")] * 40)
+        assert "faster than real time" in str(await line.ended())
+
+
+async def test_the_caller_sees_captions_and_nothing_private(autojump_clock):
+    private = {"idempotency_key": "private", "arguments": "private", "output": "private"}
+    record = brisvox.ToolRecord(name="book", call_id="c1", outcome="failed", at=1, seconds=0.5, **private)
+    events = [
+        brisvox.ProviderLost("openai", "private"),
+        brisvox.CallerSaid("Hello", 0),
+        brisvox.CallerSaid("\ud83d", 0),
+        brisvox.ToolStarted(ToolCall("c1", "book", "private")),
+        brisvox.ToolFinished(record, ValueError("private")),
+        brisvox.DigitsPressed("private"),
+        brisvox.Problem("kind", "private"),
+        brisvox.AgentSaid("One", 1, interrupted=True, unheard=" two"),
+    ]
+    async with running(Browser()) as line:
+        [watch] = line.transport.watchers
+        for event in events:
+            watch(event)
+        await trio.sleep(1)
+
+        assert "private" not in json.dumps(line.far.got("event"))
+        assert line.far.got("event")[1:] == [
+            {"type": "reconnecting"},
+            {"type": "caller_said", "entry": 0, "text": "Hello"},
+            {"type": "tool_started", "id": "c1", "name": "book"},
+            {"type": "tool_finished", "id": "c1", "name": "book", "outcome": "failed", "seconds": 0.5},
+            {"type": "agent_said", "entry": 1, "text": "One", "interrupted": True, "unheard": " two"},
+        ]
