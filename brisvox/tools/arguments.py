@@ -13,6 +13,7 @@ from brisvox.model.tools import ToolSpec
 Schema = Mapping[str, Any]
 MAX_DEPTH = 32
 MAX_ISSUES = 5
+_JSON_TYPES: dict[type, str] = {dict: "object", list: "array", str: "string"}
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -82,13 +83,8 @@ def _without_defaults(value: Any, schema: Schema, root: Schema) -> Any:
             if "default" not in member or member["default"] != item
         }
     if isinstance(value, list):
-        items = [_without_defaults(item, _element(schema, index), root) for index, item in enumerate(value)]
-        return sorted(items, key=lambda item: msgspec.json.encode(item, order="sorted")) if _is_set(schema) else items
+        return [_without_defaults(item, _element(schema, index), root) for index, item in enumerate(value)]
     return value
-
-
-def _is_set(schema: Schema) -> bool:
-    return schema.get("uniqueItems") is True
 
 
 def _branch(value: Any, schema: Schema, root: Schema) -> Schema:
@@ -98,7 +94,7 @@ def _branch(value: Any, schema: Schema, root: Schema) -> Schema:
     if "anyOf" not in schema:
         return schema
     options = [_branch(value, _or_anything(option), root) for option in schema["anyOf"]]
-    kind = {dict: "object", list: "array", str: "string"}.get(type(value))
+    kind = _JSON_TYPES.get(type(value))
     fitting = [option for option in options if option.get("type") == kind]
     if kind == "object" and len(fitting) > 1:
         fitting = [option for option in fitting if _has_tag(value, option)]

@@ -138,13 +138,18 @@ def tool(
         timeout: Seconds until the model is answered without the result. The default is ``ToolLimits.timeout``.
         needs: Of "transfer" and "keypad", those without which a call with this tool is refused.
     """
-    scope = dict(sys._getframe(1).f_locals)  # postponed hints may name a class that is local to the caller
+    caller = sys._getframe(1)
+    place, local_names = caller.f_code.co_qualname, dict(caller.f_locals)
 
     def decorate(function: Callable[P, R], /) -> FunctionTool[P, R]:
         if not callable(function):
             raise ConfigError("@tool takes a function, and its options by keyword: @tool(name=...)")
+        if isinstance(function, FunctionTool):
+            function = function._function
         original = function.func if isinstance(function, partial) else function
         title = name or getattr(original, "__name__", type(original).__name__)
+        # Postponed hints may name a class that is local to the function or class in which the tool is defined.
+        scope = local_names if getattr(original, "__qualname__", "").startswith(f"{place}.") else {}
         with _naming(title):
             prose, about = describe(inspect.getdoc(original))
             signature = read_signature(function, about, scope)

@@ -132,7 +132,10 @@ class ToolRunner:
         self._unfinished += runnable
         self._unspawned += runnable
         self._alarm.cancel()
-        for job in [job for job in jobs if not job.work]:
+        refused = [job for job in jobs if not job.work]
+        if self._round.interrupted:
+            self._stop(runnable)
+        for job in refused:
             self._report(job)
         self._review()
 
@@ -161,10 +164,10 @@ class ToolRunner:
         waiting = self._arrivals.abandon(ids)
         self._stop(jobs)
         self._turn_away(waiting)
-        self._review()
         for effect in late:
             if effect.is_late:
                 self._announce_late_result()
+        self._review()
 
     def new_session(self) -> None:
         """The provider session was replaced. An open round goes on."""

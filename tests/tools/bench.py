@@ -1,0 +1,84 @@
+"""A ToolRunner with a recording listener in place of the engine."""
+
+import itertools
+import json
+import threading
+from collections import Counter
+from contextlib import asynccontextmanager
+
+import trio
+
+from brisvox import CallerInfo, ToolLimits
+from brisvox.model.tools import ToolCall
+from brisvox.tools.runner import ToolRunner
+
+
+class Bench:
+    def __init__(self, tools, **limits):
+        self.tools = {each.spec.name: each for each in tools}
+        self.started, self.records, self.exceptions, self.rounds, self.requests = [], [], [], [], []
+        self.late = 0
+        self.counters = Counter()
+        self.ids = (f"call_{number}" for number in itertools.count(1))
+        self.runner = ToolRunner(
+            self, limits=ToolLimits(**limits), controls=self, call_id="c", caller=CallerInfo(transport="t"), state=None
+        )
+
+    def tool_started(self, call):
+        self.started.append(call)
+
+    def tool_finished(self, record, exception):
+        self.records.append(record)
+        self.exceptions.append(exception)
+
+    def tools_answered(self, answers, then):
+        self.rounds.append((answers, then))
+
+    def late_result(self):
+        self.late += 1
+
+    def count(self, counter, amount=1):
+        self.counters[counter] += amount
+
+    def hang_up(self):
+        self.requests.append(("hang_up", threading.get_ident()))
+
+    def transfer(self, number):
+        self.requests.append((number, threading.get_ident()))
+
+    def admit(self, name, /, **arguments):
+        call = ToolCall(next(self.ids), name, json.dumps(arguments))
+        assert self.runner.admit(call)
+        return call
+
+    def start(self, name, /, **arguments):
+        call = self.admit(name, **arguments)
+        self.runner.start([call], self.tools)
+        return call
+
+    async def ask(self, name, /, **arguments):
+        """Make one call, and return its answer."""
+        self.start(name, **arguments)
+        await until(lambda: not self.runner.busy)
+        return self.outputs()[0]
+
+    def outputs(self):
+        return [json.loads(answer.output) for answer in self.rounds[-1][0]]
+
+    def outcomes(self):
+        return [record.outcome for record in self.records]
+
+
+async def until(condition):
+    with trio.fail_after(60):
+        while not condition():  # noqa: ASYNC110
+            await trio.sleep(0.01)
+
+
+@asynccontextmanager
+async def open_bench(*tools, kind=Bench, **limits):
+    bench = kind(tools, **limits)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(bench.runner.run)
+        yield bench
+        bench.runner.close()
