@@ -135,7 +135,6 @@ class ScriptedSession(FakeSession):
             self._check_seed()
         except Refused as refusal:
             self._note_refusal(refusal)
-            self._muted = True
             self.drop(1007, refusal.detail)
             return
         if any(getattr(entry, "text", None) == "" for entry in command.entries):

@@ -54,7 +54,7 @@ class FakeSession(ABC):
         self.audio_received: list[Record] = []
         self.opened_at = trio.current_time()
         self.closed_at: float | None = None
-        self._muted = False
+        self._muted = self._seed_refused = False
         self._last_due = -math.inf
 
     @property
@@ -77,6 +77,7 @@ class FakeSession(ABC):
 
     def drop(self, code: int = 1011, reason: str = "Internal error encountered.") -> None:
         """Close the connection, after what has already been sent."""
+        self._muted = True
         self._in_order(partial(_raise, Dropped(code, reason)))
 
     def abort(self) -> None:
@@ -136,8 +137,12 @@ class FakeSession(ABC):
 
     def _check_seed(self) -> None:
         """Call for each piece of history. What comes before the first response is the seed."""
-        if self._service.seeds_to_refuse and not self.model.requests:
+        if self.model.requests:
+            return
+        if self._service.seeds_to_refuse and not self._seed_refused:
             self._service.seeds_to_refuse -= 1
+            self._seed_refused = True
+        if self._seed_refused:
             raise Refused("invalid_value", "the history was refused")
 
 
@@ -238,6 +243,7 @@ class FakeService(ABC, Generic[S]):
         try:
             yield session
         finally:
-            session.closed_at = trio.current_time()
+            if session.open:
+                session.closed_at = trio.current_time()
             if not self.keep_records:
                 self.sessions.remove(session)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pybase64
 
+Json = dict[str, Any]
 Check = Callable[[Any, str], None]
 
 
@@ -21,9 +22,9 @@ class Refused(Exception):
         self.code, self.detail = code, detail
 
 
-def parse(raw: bytes | str) -> dict[str, Any]:
+def parse(raw: bytes | str) -> Json:
     try:
-        return msgspec.json.decode(raw, type=dict[str, Any])
+        return msgspec.json.decode(raw, type=Json)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise Refused("invalid_json", "the message is not a JSON object") from None
 
