@@ -12,14 +12,19 @@ T = TypeVar("T")
 
 
 class Backlog(deque[tuple[T, int, float]], Generic[T]):
-    """Entries of item, cost and deadline, oldest first. A deque, so that asking whether it is empty costs no call."""
+    """Entries of item, cost and time, oldest first. A deque, so that asking whether it is empty costs no call."""
 
     size = 0
 
     @property
+    def since(self) -> float:
+        """When the oldest item came."""
+        return self[0][2] if self else math.inf
+
+    @property
     def deadline(self) -> float:
         """When the oldest item will have waited too long."""
-        return self[0][2] if self else math.inf
+        return self.since + MAX_AGE
 
     @property
     def first(self) -> T:
@@ -35,7 +40,7 @@ class Backlog(deque[tuple[T, int, float]], Generic[T]):
         cost = size + _ITEM_COST
         if self and (now >= self.deadline or self.size + cost > MAX_BYTES):
             return False
-        self.append((item, cost, now + MAX_AGE))
+        self.append((item, cost, now))
         self.size += cost
         return True
 

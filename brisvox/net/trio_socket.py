@@ -13,7 +13,6 @@ from wsproto.connection import ConnectionState
 from wsproto.events import Event, Ping
 from wsproto.utilities import LocalProtocolError
 
-from brisvox.net.backlog import MAX_AGE
 from brisvox.net.base import BROKEN, BaseSocket, can_be_sent
 
 # Every message passes through the backlog here, so only one that is long or slow means congestion.
@@ -74,8 +73,7 @@ class TrioWebSocket(BaseSocket[str | bytes | Ping]):
 
     @property
     def congested(self) -> bool:
-        queued_at = self._backlog.deadline - MAX_AGE
-        return self._backlog.size > _CONGESTED_BYTES or trio.current_time() - queued_at > _CONGESTED_AGE
+        return self._backlog.size > _CONGESTED_BYTES or trio.current_time() - self._backlog.since > _CONGESTED_AGE
 
     def send(self, *messages: bytes, binary: bool = False) -> None:
         for message in messages:
