@@ -1,0 +1,61 @@
+import ssl
+from functools import partial
+
+import pytest
+import trio
+import trustme
+
+from brisvox import Agent, open_call
+from brisvox.net.socket import ConnectFailed
+from brisvox.net.trio_ws import open_trio_websocket
+from brisvox.testing import FakeGemini, FakeRealtime, ScriptedCaller, dial_twilio
+
+fronts = pytest.mark.parametrize("front", [FakeRealtime, FakeGemini])
+
+
+@fronts
+async def test_many_calls_at_once_over_tls_leave_no_records(front):
+    authority, server_tls, client_tls = (
+        trustme.CA(),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+    )
+    authority.issue_cert("127.0.0.1").configure_cert(server_tls)
+    authority.configure_trust(client_tls)
+    fake = front(lambda conversation: conversation[-1].text.upper())
+    fake.keep_records, fake.vad_silence = False, 0.1
+
+    async def talk(provider, word):
+        caller = ScriptedCaller()
+        async with open_call(caller, Agent("Repeat."), provider):
+            await caller.say(word)
+            assert await caller.hear() == word.upper()
+
+    async with fake.listen(server_tls) as url, trio.open_nursery() as nursery:
+        provider = fake.provider(url=url, dial=partial(open_trio_websocket, ssl_context=client_tls))
+        for word in "abc":
+            nursery.start_soon(talk, provider, word)
+    assert fake.sessions == fake.refusals == fake.connects == []
+
+
+@fronts
+async def test_a_refused_connect_has_its_status(front):
+    fake = front()
+    fake.refuse_connects(status=429)
+    async with fake.listen() as url:
+        with pytest.raises(ConnectFailed) as refusal:
+            async with open_trio_websocket(url, {}):
+                pass
+    assert refusal.value.status == 429
+
+
+async def test_a_session_stops_reading_and_resumes():
+    fake = FakeRealtime()
+    async with fake.listen() as url, open_trio_websocket(url, {"Authorization": "Bearer k"}) as socket:
+        await socket.receive()
+        fake.session.stop_reading()
+        socket.send(b'{"type":"input_audio_buffer.clear"}')
+        await trio.sleep(0.05)
+        assert fake.session.messages == []
+        fake.session.resume_reading()
+        assert b"input_audio_buffer.cleared" in (await socket.receive())[0]
