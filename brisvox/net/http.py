@@ -93,7 +93,7 @@ async def read_request(stream: trio.abc.ReceiveStream) -> Request:
             if not data:
                 raise trio.BrokenResourceError("the client left before its request was whole")
             raw.extend(data)
-            parser.receive_data(data)
+            parser.receive_data(bytes(data))
         return event
 
     try:

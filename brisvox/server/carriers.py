@@ -40,7 +40,7 @@ class Carrier(ABC):
         if self._options.auth:
             url += "/" + self.tokens.issue(self._check_webhook(request, fields), self._call_in(fields), time.time())
         markup = self._markup(url, {"from": fields.get("From", ""), "to": fields.get("To", "")})
-        return Response(200, markup.encode(), "text/xml; charset=utf-8")
+        return Response(200, markup, "text/xml; charset=utf-8")
 
     def check_stream(self, request: Request, token: str) -> Grant | None:
         """Raise ``Refused`` unless the upgrade comes from the carrier. Spend a grant once the call is admitted."""
@@ -79,7 +79,7 @@ class Carrier(ABC):
         """What a stream must repeat to show that it is this webhook's call."""
 
     @abstractmethod
-    def _markup(self, url: str, parameters: Mapping[str, str]) -> str: ...
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes: ...
 
 
 class Twilio(Carrier):
@@ -90,7 +90,7 @@ class Twilio(Carrier):
         self._account = TwilioAccount(self._secret) if self._secret else None
 
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
-        transport = await TwilioTransport.accept(socket, account=self._account)
+        transport = await TwilioTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
         caller = transport.caller
         if grant and not self.tokens.fits(grant, (caller.carrier_call_id, caller.number, caller.dialled)):
             # The transport is not closed, because that would hang up whichever call the stream has named.
@@ -104,8 +104,7 @@ class Twilio(Carrier):
         if not self._options.twilio_fixed_url:
             reason = "a stream needs a token: point the number's webhook at /twilio/voice, or set twilio_fixed_url"
             raise Refused(403, "unsigned", reason)
-        url = self._url(request, request.target, websocket=True)
-        self._check_signature(request, url, [])
+        self._check_signature(request, self._url(request, request.target, websocket=True), [])
 
     def _check_signature(self, request: Request, url: str, fields: list[tuple[str, str]]) -> str:
         signature = request.headers.get("x-twilio-signature")
@@ -118,7 +117,7 @@ class Twilio(Carrier):
     def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(fields.get(name, "") for name in ("CallSid", "From", "To"))
 
-    def _markup(self, url: str, parameters: Mapping[str, str]) -> str:
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
         return stream_twiml(url, parameters)
 
 
@@ -130,7 +129,7 @@ class Telnyx(Carrier):
         self._account = TelnyxAccount(credentials.telnyx_api_key) if credentials.telnyx_api_key else None
 
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
-        return await TelnyxTransport.accept(socket, account=self._account)
+        return await TelnyxTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
 
     def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
         self._check_token(dict(request.query).get("token"), "add ?token= to the webhook's URL")
@@ -148,5 +147,5 @@ class Telnyx(Carrier):
     def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         return ()  # Telnyx does not document that a stream repeats the webhook's CallSid
 
-    def _markup(self, url: str, parameters: Mapping[str, str]) -> str:
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
         return stream_texml(url, parameters)

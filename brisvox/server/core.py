@@ -5,8 +5,9 @@ from typing import Any
 import trio
 
 from brisvox.errors import TransportError
+from brisvox.model.transport import Transport
 from brisvox.net.http import Refused, Request, Response
-from brisvox.net.socket import ConnectFailed, SocketClosed
+from brisvox.net.socket import ConnectFailed
 from brisvox.net.websocket import accept_websocket
 from brisvox.server.admission import Admission, call_limit, watch_lag
 from brisvox.server.answering import Answerer, Handler
@@ -16,9 +17,10 @@ from brisvox.server.metrics import Samples, Tally
 from brisvox.server.options import Credentials, ServerOptions
 from brisvox.server.ports import Listeners, local_url, open_listeners, port_of
 from brisvox.server.reception import Reception
-from brisvox.server.routes import Routes
+from brisvox.server.routes import Opener, Routes
 from brisvox.tasks import open_plain_nursery
 from brisvox.transports import AudioSocketTransport
+from brisvox.transports.limits import MAX_MESSAGE
 
 _POLICY_VIOLATION = 1008
 _DRAIN_POLL = 0.05
@@ -111,27 +113,35 @@ class Server:
         if isinstance(outcome, Response):
             return outcome
         with self._admission.place():
-            socket = None
             try:
-                socket = await accept_websocket(stream, request.raw, max_message=self._options.max_message)
-                await self._answerer.answer(await outcome(socket))
-            except (Refused, TransportError, SocketClosed, ConnectFailed) as error:
-                self._refused(error if isinstance(error, Refused) else Refused(400, "malformed", str(error)))
-            finally:
-                if socket:
-                    await socket.aclose(_POLICY_VIOLATION)
+                transport = await _open_transport(outcome, request, stream)
+            except Refused as refusal:
+                self._refused(refusal)
+            except (TransportError, ConnectFailed) as error:
+                self._refused(Refused(400, "no_start", str(error)))
+            else:
+                await self._answerer.answer(transport)
         return None
 
     async def _take_audiosocket(self, stream: trio.SocketStream, address: str) -> None:
         self._admission.check()
         try:
             with self._reception.lobby.wait(address):
-                transport = await AudioSocketTransport.accept(stream)
+                transport = await AudioSocketTransport.accept(stream, within=self._options.handshake_timeout)
         except TransportError as error:
-            raise Refused(400, "malformed", str(error)) from error
+            raise Refused(400, "no_start", str(error)) from error
         with self._admission.place():
             await self._answerer.answer(transport)
 
     def _refused(self, refusal: Refused) -> None:
         self._tally.add("refusals", refusal.kind)
         self._refusals.note(refusal)
+
+
+async def _open_transport(opener: Opener, request: Request, stream: trio.SocketStream) -> Transport:
+    socket = await accept_websocket(stream, request.raw, max_message=MAX_MESSAGE)
+    try:
+        return await opener(socket)
+    except BaseException as error:
+        await socket.aclose(_POLICY_VIOLATION, str(error) if isinstance(error, Refused) else "")
+        raise

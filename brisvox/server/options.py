@@ -25,7 +25,7 @@ def _check_origins(_: object, __: object, origins: tuple[str, ...]) -> None:
 
 @attrs.frozen(kw_only=True)
 class ServerOptions:
-    """Times are in seconds, sizes in bytes, and limits are per process. ``docs/settings.md`` explains each."""
+    """Times are in seconds, and limits are per process. ``docs/settings.md`` explains each."""
 
     host: str = "127.0.0.1"
     port: int = attrs.field(default=8080, validator=_port)
@@ -39,7 +39,6 @@ class ServerOptions:
     max_lag: float = attrs.field(default=0.05, validator=positive)
     max_handshakes: int = attrs.field(default=256, validator=positive)
     handshake_timeout: float = attrs.field(default=5.0, validator=positive)
-    max_message: int = attrs.field(default=64 * 1024, validator=between(1024, 2**24))
     drain_timeout: float = attrs.field(default=600.0, validator=between(0, 86400))
     audiosocket_host: str = "127.0.0.1"
     audiosocket_port: int | None = attrs.field(default=None, validator=_port)

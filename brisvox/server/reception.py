@@ -14,6 +14,7 @@ from brisvox.server.lobby import Lobby
 
 logger = logging.getLogger(__name__)
 
+Handle = Callable[[trio.SocketStream, str], Awaitable[None]]
 Route = Callable[[Request, trio.SocketStream], Awaitable[Response | None]]
 """Returns the response, or None if it has used the stream itself. May raise ``Refused`` before it has."""
 
@@ -34,7 +35,7 @@ class Reception:
     async def serve_http(self, listener: socket.socket, route: Route) -> None:
         await self.serve(listener, partial(self._exchange, route))
 
-    async def serve(self, listener: socket.socket, handle: Callable[[trio.SocketStream, str], Awaitable[None]]) -> None:
+    async def serve(self, listener: socket.socket, handle: Handle) -> None:
         """Give each connection and its address to ``handle``, and close it afterwards, until cancelled."""
         listener.setblocking(False)
         async with trio.open_nursery() as nursery:
@@ -42,24 +43,24 @@ class Reception:
                 await trio.lowlevel.wait_readable(listener)
                 if self._defer():
                     await trio.sleep(_PAUSE)
-                await self._accept(listener, partial(nursery.start_soon, self._run, handle))
+                for connection, address in await self._accept(listener):
+                    nursery.start_soon(self._run, handle, connection, address)
 
-    async def _accept(self, listener: socket.socket, start: Callable[[socket.socket, str], None]) -> None:
-        for _ in range(_ACCEPTS_PER_ROUND):
-            try:
+    async def _accept(self, listener: socket.socket) -> list[tuple[socket.socket, str]]:
+        accepted = []
+        try:
+            for _ in range(_ACCEPTS_PER_ROUND):
                 connection, address = listener.accept()
-            except OSError as error:
-                # Any other error means that nobody is waiting, or concerns only a connection that has gone.
-                if error.errno in _EXHAUSTED:
-                    self._on_refusal(Refused(503, "exhausted", f"cannot accept connections: {error.strerror}"))
-                    self.lobby.make_way()
-                    await trio.sleep(_PAUSE)
-                return
-            start(connection, address[0])
+                accepted.append((connection, address[0]))
+        except OSError as error:
+            # Any other error means that nobody is waiting, or concerns only a connection that has gone.
+            if error.errno in _EXHAUSTED and not accepted:
+                self._on_refusal(Refused(503, "exhausted", f"cannot accept connections: {error.strerror}"))
+                self.lobby.make_way()
+                await trio.sleep(_PAUSE)
+        return accepted
 
-    async def _run(
-        self, handle: Callable[[trio.SocketStream, str], Awaitable[None]], connection: socket.socket, address: str
-    ) -> None:
+    async def _run(self, handle: Handle, connection: socket.socket, address: str) -> None:
         stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
         try:
             await handle(stream, address)

@@ -63,4 +63,6 @@ class Routes:
         browser.check_origin(request, self._options)
         self._admission.check()
         # A browser tells a script nothing about a refused upgrade, so the page asks with a plain GET.
-        return BrowserTransport.accept if request.is_upgrade else Response(204)
+        if not request.is_upgrade:
+            return Response(204)
+        return partial(BrowserTransport.accept, within=self._options.handshake_timeout)
