@@ -46,11 +46,13 @@ class DrivenSocket(BaseSocket[memoryview]):
         return bool(self._backlog)
 
     def send(self, *messages: bytes, binary: bool = False) -> None:
-        if self._end is None and messages:
-            opcode, data = BINARY if binary else TEXT, []
-            for message in messages:
-                data.append(Frame(opcode, message).serialize(mask=self._masked))
-            self._write(b"".join(data))
+        if self._end is not None:
+            return
+        opcode = BINARY if binary else TEXT
+        if len(messages) == 1:  # nearly always, and it saves building a list
+            self._write(Frame(opcode, messages[0]).serialize(mask=self._masked))
+        elif messages:
+            self._write(b"".join([Frame(opcode, message).serialize(mask=self._masked) for message in messages]))
 
     def ping(self) -> None:
         if self._end is None:

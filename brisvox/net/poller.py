@@ -3,6 +3,7 @@
 import selectors
 import socket
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import NoReturn
 
@@ -18,19 +19,19 @@ OnReady = Callable[[int, float], None]
 _SHAREABLE = hasattr(selectors.DefaultSelector, "fileno")
 
 
-async def watch(sock: socket.socket, events: int, on_ready: OnReady) -> NoReturn:
+async def watch(sock: socket.socket, events: int, on_ready: OnReady) -> None:
     """Call ``on_ready`` once a round while ``sock`` is ready, until cancelled. Raises what it raises."""
-    if not _SHAREABLE:
+    if _SHAREABLE:
+        await (_current.get() or _Poller()).watch(_Watcher(sock, on_ready), events)
+    else:
         await _watch_alone(sock, events, on_ready)
-    poller = _current.get() or _Poller()
-    await poller.watch(_Watcher(sock, on_ready), events)
 
 
 class _Watcher:
-    __slots__ = ("error", "failed", "on_ready", "sock")
+    __slots__ = ("descriptor", "error", "failed", "on_ready")
 
     def __init__(self, sock: socket.socket, on_ready: OnReady) -> None:
-        self.sock, self.on_ready = sock, on_ready
+        self.descriptor, self.on_ready = sock.fileno(), on_ready
         self.failed = trio.Event()
         self.error: list[BaseException] = []  # popped to be raised, so that it makes no cycle with its traceback
 
@@ -46,19 +47,17 @@ class _Poller:
         _current.set(self)
         trio.lowlevel.spawn_system_task(self._run, name="brisvox socket poller")
 
-    async def watch(self, watcher: _Watcher, events: int) -> NoReturn:
+    async def watch(self, watcher: _Watcher, events: int) -> None:
         self._watchers += 1
         try:
-            self._selector.register(watcher.sock, events, watcher)
-            try:
-                await watcher.failed.wait()
-            finally:
-                if watcher.error:  # it outranks a cancellation, which will come again
-                    raise watcher.error.pop()
-                self._selector.unregister(watcher.sock)
-            raise AssertionError("a watcher is woken only by its error")
+            self._selector.register(watcher.descriptor, events, watcher)
+            await watcher.failed.wait()
         finally:
+            with suppress(KeyError):  # one that failed is gone already
+                self._selector.unregister(watcher.descriptor)
             await self._leave()
+            if watcher.error:  # it outranks a cancellation, which will come again
+                raise watcher.error.pop()
 
     async def _leave(self) -> None:
         self._watchers -= 1
@@ -88,7 +87,7 @@ class _Poller:
             try:
                 watcher.on_ready(events, now)
             except BaseException as error:  # noqa: BLE001 - raised in the watcher's own task
-                self._selector.unregister(watcher.sock)
+                self._selector.unregister(watcher.descriptor)
                 watcher.error.append(error)
                 watcher.failed.set()
 

@@ -3,6 +3,7 @@
 import encodings.idna  # noqa: F401 - ssl would import it on the loop, at the first connection
 import os
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 
 import trio
@@ -10,6 +11,7 @@ import trio
 from brisvox.tasks import offload
 
 _RECORD = 16 * 1024
+_SLICE = 4 * 1024  # a memory BIO never shrinks, so it is given little at a time: 30 KB less for each session
 
 _contexts: dict[tuple[str | None, str | None], ssl.SSLContext] = {}
 
@@ -50,7 +52,7 @@ class Tls:
     async def handshake(self, stream: trio.SocketStream) -> None:
         while not self._shake():
             await stream.send_all(self._outgoing.read())
-            if data := await stream.receive_some(_RECORD):
+            if data := await stream.receive_some(_SLICE):
                 self._incoming.write(data)
             else:
                 self._incoming.write_eof()
@@ -64,14 +66,15 @@ class Tls:
         return True
 
     def encrypt(self, data: bytes) -> bytes:
-        if len(data) <= _RECORD:
-            self._session.write(data)
-            return self._outgoing.read()
-        # A memory BIO never shrinks, so it gets one record at a time.
-        return b"".join([self.encrypt(data[start : start + _RECORD]) for start in range(0, len(data), _RECORD)])
+        if len(data) > _SLICE:
+            return _in_slices(self.encrypt, data)
+        self._session.write(data)
+        return self._outgoing.read()
 
     def decrypt(self, data: bytes) -> bytes:
         """The text of every record that ``data`` completes. Sets ``ended`` at the peer's goodbye or a bad record."""
+        if len(data) > _SLICE:
+            return _in_slices(self.decrypt, data)
         incoming, text = self._incoming, b""
         incoming.write(data)
         try:
@@ -90,3 +93,7 @@ class Tls:
         with suppress(ssl.SSLError):  # it would like the peer's goodbye too
             self._session.unwrap()
         return self._outgoing.read()
+
+
+def _in_slices(convert: Callable[[bytes], bytes], data: bytes) -> bytes:
+    return b"".join([convert(data[start : start + _SLICE]) for start in range(0, len(data), _SLICE)])
