@@ -100,10 +100,9 @@ class ScriptedCaller(Transport):
         """The words of the next stretch of agent speech, once it is over. It must begin ``within`` seconds."""
         await self.wait_for_speech(within)
         index = self._stretches_heard
-        while not self._over and index < len(self._playout.stretches):
-            if (left := self._playout.over_at(index) - trio.current_time()) < 1e-6:
-                break
-            await self._changes.until(lambda: self._over or self._playout.over_at(index) <= trio.current_time(), left)
+        while not self._over and (end := self._playout.over_at(index)) > trio.current_time():
+            with trio.move_on_at(end):
+                await self._changes.next()
         if index >= len(self._playout.stretches):  # cleared at the instant it began
             return await self.hear(within)
         self._stretches_heard += 1
@@ -169,6 +168,11 @@ class ScriptedCaller(Transport):
         start = self._now if self.started_at is None else self.started_at
         side = partial(excerpt, format=self.format, start=start, seconds=self._now - start)
         return side(self.spoken), side(self._playout.stretches)
+
+    def forget(self) -> None:
+        """Drop the records so far, to keep a long call small. Speech that ``hear`` has yet to return stays."""
+        del self._playout.stretches[: self._stretches_heard], self.spoken[:-1], self.chunks[:], self.clears[:]
+        self._stretches_heard = 0
 
     @property
     def _now(self) -> float:

@@ -26,7 +26,7 @@ class GeminiSession(WireSession):
 
     def __init__(self, service: "FakeGemini", socket: MessageSocket, url: str, headers: Mapping[str, str]) -> None:
         super().__init__(service, socket, url, headers)
-        self.model.input_format = PCM_16K
+        self.model.input_format, self.model.overlaps = PCM_16K, False
         self._awaiting_history = False
         self._non_blocking: set[str] = set()
         self._turn: Turn | None = None

@@ -20,6 +20,7 @@ from brisvox.testing.speech import transcribe
 from brisvox.testing.timers import Timers
 
 _WINDOW, _PREFIX, _LONGEST_TURN = 0.02, 0.3, 120.0
+_RECENT_ITEMS = 8  # those that can still be truncated when records are not kept
 
 
 class Director(Protocol):
@@ -28,6 +29,7 @@ class Director(Protocol):
     vad_threshold: float
     vad_silence: float
     transcript_delay: float
+    keep_records: bool
 
     def next_reply(self, conversation: tuple[Entry, ...]) -> Reply: ...
 
@@ -41,6 +43,8 @@ class Model:
     """With server VAD: speech cancels the active response."""
     answers_turns = True
     """With server VAD: the end of a turn starts a response."""
+    overlaps = True
+    """A response's items can be generated at the same time."""
 
     def __init__(self, director: Director, timers: Timers, emit: Callable[[signals.Signal], None]) -> None:
         self._director, self._timers, self._emit = director, timers, emit
@@ -106,13 +110,15 @@ class Model:
         if self.active:
             raise Refused("conversation_already_has_active_response", "a response is already in progress")
         self.requests.append(instructions)
+        if not self._director.keep_records:
+            self._speech = dict(list(self._speech.items())[-_RECENT_ITEMS:])
         items = items_of(self._director.next_reply(tuple(self.items.values())))
         if not tools and items:
             items = [item for item in items if not isinstance(item, CallTool)] or [DEFAULT_REPLY]
         if Hang(started=False) in items:
             return
         response_id = self.new_id("resp")
-        steps = deque(plan(items, response_id, self.output_format, self.new_id))
+        steps = deque(plan(items, response_id, self.output_format, self.new_id, overlaps=self.overlaps))
         self.active = response = _Response(response_id, trio.current_time(), steps)
         self._emit(signals.ResponseStarted(response_id, request_id))
         self._timers.at(response.start + steps[0][0], partial(self._advance, response))

@@ -60,9 +60,10 @@ class Playout:
         return self.stretches[-1].end if self.stretches else -math.inf
 
     def add(self, audio: bytes, now: float) -> None:
-        due = self.end if self.end + _INAUDIBLE > now else now + self.delay
+        afresh = not self.stretches or self.stretches[-1].cut
+        due = now + self.delay if afresh or self.end + _INAUDIBLE <= now else self.end
         gap = due - self.end
-        if gap >= self.pause or self.stretches[-1].cut:
+        if afresh or gap >= self.pause:
             self.stretches.append(Stretch(due, self.format))
         elif gap:
             self.stretches[-1].gaps.append(gap)
@@ -81,7 +82,7 @@ class Playout:
     def over_at(self, index: int) -> float:
         """When a stretch will be known to have ended, unless more audio comes first."""
         if index >= len(self.stretches):
-            return math.inf
+            return -math.inf
         stretch = self.stretches[index]
         return stretch.end + (0 if stretch.cut else self.pause)
 

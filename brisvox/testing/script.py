@@ -90,12 +90,14 @@ def items_of(reply: Reply) -> list[Item]:
     return items
 
 
-def plan(items: list[Item], response_id: str, format: AudioFormat, new_id: Callable[[str], str]) -> list[Step]:
+def plan(
+    items: list[Item], response_id: str, format: AudioFormat, new_id: Callable[[str], str], *, overlaps: bool
+) -> list[Step]:
     """A response's signals in order, each with its time from the start. The last is ``ResponseDone``."""
     steps: list[Step] = []
     time, done = 0.0, ResponseDone(response_id)
     for item in items:
-        time = math.inf if isinstance(item, Hang) else max(0.0, time + item.delay)
+        time = math.inf if isinstance(item, Hang) else max(0.0 if overlaps else time, time + item.delay)
         if isinstance(item, Say):
             steps += _speech(item, time, response_id, new_id("item"), format)
             time = steps[-1][0]

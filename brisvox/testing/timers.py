@@ -58,10 +58,13 @@ class Changes:
     def announce(self) -> None:
         self._waiting.unpark_all()
 
+    async def next(self) -> None:
+        await self._waiting.park()
+
     async def until(self, condition: Callable[[], object], within: float) -> bool:
         """Whether ``condition`` came true in time."""
         await trio.lowlevel.checkpoint()
         with trio.move_on_after(within):
             while not condition():
-                await self._waiting.park()
+                await self.next()
         return bool(condition())

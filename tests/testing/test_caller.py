@@ -102,6 +102,25 @@ async def test_audio_cleared_before_it_starts_is_never_heard(autojump_clock):
         assert await caller.hear() == "Fresh"
 
 
+async def test_hearing_ends_at_the_clear_and_forgetting_keeps_what_is_unheard(autojump_clock):
+    caller = ScriptedCaller(playout_delay=0.1)
+
+    async def interrupt():
+        await trio.sleep(1.10009)  # between two samples
+        caller.clear()
+        caller.send_audio(speak("Next").audio)
+
+    async with line(caller), trio.open_nursery() as nursery:
+        caller.send_audio(speak("abcdefghij", seconds=10).audio)
+        nursery.start_soon(interrupt)
+        assert await caller.hear() == "a"
+        assert trio.current_time() == pytest.approx(1.1, abs=0.001)
+        assert caller.chunks[-1].due == pytest.approx(1.2, abs=0.001)
+        caller.forget()
+        assert await caller.hear() == "Next"
+    assert (caller.heard, caller.chunks, caller.clears) == (["Next"], [], [])
+
+
 async def test_waits_that_cannot_succeed_say_why(autojump_clock):
     caller = ScriptedCaller(frame=1)
     with pytest.raises(AssertionError, match="nothing is listening"):

@@ -5,10 +5,10 @@ import pytest
 import trio
 import trustme
 
-from brisvox import Agent, open_call
+from brisvox import Agent, open_call, serve
 from brisvox.net.socket import ConnectFailed
 from brisvox.net.trio_ws import open_trio_websocket
-from brisvox.testing import FakeGemini, FakeRealtime, ScriptedCaller, dial_twilio
+from brisvox.testing import FakeGemini, FakeRealtime, ScriptedCaller, ScriptedProvider, dial_twilio
 
 fronts = pytest.mark.parametrize("front", [FakeRealtime, FakeGemini])
 
@@ -59,3 +59,23 @@ async def test_a_session_stops_reading_and_resumes():
         assert fake.session.messages == []
         fake.session.resume_reading()
         assert b"input_audio_buffer.cleared" in (await socket.receive())[0]
+
+
+@pytest.mark.parametrize("leave", ["hang_up", "drop"])
+async def test_a_caller_dials_the_server_as_twilio(nursery, leave):
+    provider, caller, ended = ScriptedProvider(["Yes"]), ScriptedCaller(pause=1), trio.Event()
+
+    async def answer(transport):
+        try:
+            async with open_call(transport, Agent("Agree."), provider) as call:
+                await call.wait()
+        finally:
+            ended.set()
+
+    server = await nursery.start(partial(serve, answer, port=0, auth=False))
+    async with dial_twilio(f"ws://127.0.0.1:{server.port}/twilio", caller):
+        await caller.say("Hi")
+        assert await caller.hear() == "Yes"
+        getattr(caller, leave)()
+        await ended.wait()
+    assert (provider.session.conversation[0].text, provider.session.open, caller.refusals) == ("Hi", False, [])

@@ -63,14 +63,17 @@ async def test_an_interruption(autojump_clock, front, dial):
     assert fake.refusals == []
 
 
-@pytest.mark.parametrize("fault", ["drop", "abort", "expire", "go_away", "mute"])
+@pytest.mark.parametrize("fault", ["drop", "abort", "expire", "go_away", "go_dead"])
 async def test_the_script_and_the_memory_outlast_a_session(autojump_clock, front, dial, fault):
     caller, fake = ScriptedCaller(frame=0.1), front(lambda conversation: f"You said {texts(conversation)[0]}.")
     async with dial(caller, fake):
         await caller.say("Ada")
         assert await caller.hear() == "You said Ada."
-        getattr(fake.session, fault)()
-        await trio.sleep(55 if fault == "go_away" else 1)
+        if fault == "go_dead":
+            fake.session.mute(pongs=False)
+        else:
+            getattr(fake.session, fault)()
+        await trio.sleep(70 if fault.startswith("go_") else 1)
         await caller.say("Who?")
         assert await caller.hear() == "You said Ada."
         assert [session.open for session in fake.sessions] == [False, True]
@@ -92,6 +95,12 @@ async def test_late_transcripts_and_odd_chunks(autojump_clock, front, dial):
         await caller.say("One")
         assert await caller.hear() == "First"
     assert texts(call.report.transcript) == ["One", "First"]
+
+
+async def test_overlapping_items_are_heard_in_order(autojump_clock, front, dial):
+    caller = ScriptedCaller()
+    async with dial(caller, front([(Say("One two ", speed=2), Say("three", delay=-0.2))]), greeting="Count."):
+        assert await caller.hear() == "One two three"
 
 
 async def test_a_refused_seed(autojump_clock, front, dial):
