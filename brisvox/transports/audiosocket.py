@@ -74,7 +74,8 @@ class AudioSocketTransport(Transport):
         writable, self._writable = self._writable, False
         with trio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(*_GONE):
             if writable:
-                await self._stream.send_all(_HEADER.pack(_END, 0))
+                last_words = b"".join(map(_audio_frame, self._outbox.remaining()))
+                await self._stream.send_all(last_words + _HEADER.pack(_END, 0))
         with trio.CancelScope(shield=True):
             await trio.aclose_forcefully(self._stream)
 
@@ -114,7 +115,7 @@ class AudioSocketTransport(Transport):
                 self._writable = False
                 with trio.move_on_after(_STALLED_WRITE) as writing:
                     # In one piece: Asterisk hangs up on a pause of 5 ms inside a frame.
-                    await self._stream.send_all(_HEADER.pack(_AUDIO, len(frame)) + frame)
+                    await self._stream.send_all(_audio_frame(frame))
                 if writing.cancelled_caught:
                     reading.cancel()
                     return
@@ -158,8 +159,21 @@ class _Outbox:
             return self._take.receive_nowait()
         # Silence keeps its own beat, but never catches up in a burst: speech would queue behind it.
         self._idle_at = max(self._idle_at + _FRAME_SECONDS, trio.current_time() + _FRAME_SECONDS / 2)
+        return self._padded_tail()
+
+    def remaining(self) -> Iterator[bytes]:
+        while self.backlog:
+            yield self._take.receive_nowait()
+        if self._spare:
+            yield self._padded_tail()
+
+    def _padded_tail(self) -> bytes:
         tail, self._spare = self._spare, b""
         return tail.ljust(_FRAME_SIZE, PCM_8K.silence(1))
+
+
+def _audio_frame(audio: bytes) -> bytes:
+    return _HEADER.pack(_AUDIO, len(audio)) + audio
 
 
 def _take_frames(buffer: bytearray) -> Iterator[tuple[int, bytes]]:

@@ -120,9 +120,9 @@ async def _in_memory(dialect, nursery):
 @asynccontextmanager
 async def _over_tcp(dialect, nursery):
     [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
-    async with listener, await trio.testing.open_stream_to_socket_listener(listener) as far:
-        async with await listener.accept() as near:
-            yield near, FrameSocket(far, nursery)
+    far = await trio.testing.open_stream_to_socket_listener(listener)
+    async with listener, far, await listener.accept() as near:
+        yield near, FrameSocket(far, nursery)
 
 
 @asynccontextmanager
@@ -135,9 +135,9 @@ async def _over_our_driver(dialect, nursery):
 
     [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
     nursery.start_soon(answer)
-    async with listener, open_trio_websocket(f"ws://127.0.0.1:{listener.socket.getsockname()[1]}", {}) as far:
-        async with aclosing(await take.receive()) as near:
-            yield near, far
+    url = f"ws://127.0.0.1:{listener.socket.getsockname()[1]}"
+    async with listener, open_trio_websocket(url, {}) as far, aclosing(await take.receive()) as near:
+        yield near, far
 
 
 @asynccontextmanager

@@ -48,12 +48,13 @@ async def test_the_backlog_is_bounded_and_drops_are_counted(autojump_clock):
         assert line.transport.counters == {"unsent_frames": 30}
 
 
-async def test_closing_sends_the_end_frame_last(autojump_clock):
+async def test_closing_sends_the_last_of_the_audio_and_then_the_end_frame(autojump_clock):
     async with running(AudioSocket()) as line:
         await trio.sleep(0.105)
+        line.transport.send_audio(SPEECH[:100])
         await line.transport.aclose()
         await until(lambda: line.far.closed)
-        assert line.far.received[-1] == ("end", None)
+        assert line.far.received[-2:] == [("audio", SPEECH[:100] + bytes(220)), ("end", None)]
 
 
 @pytest.mark.parametrize(("kind", "cause"), [(0xFF, "reported an error"), (0x12, "above 8 kHz")])

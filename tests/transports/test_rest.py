@@ -28,7 +28,8 @@ def no_proxy(monkeypatch):
 @asynccontextmanager
 async def call(kind, secret=SECRET, ssl_context=None):
     async with carrier_api(ssl_context) as api:
-        async with running(kind(), account=ACCOUNTS[kind](secret, api_url=api.url + "/")) as line:
+        account = ACCOUNTS[kind](secret, api_url=api.url + "/")
+        async with running(kind(), account=account) as line:
             yield line, api
 
 
@@ -124,7 +125,8 @@ async def test_an_id_from_the_wire_cannot_change_the_path(kind, name, value):
 
 async def test_a_configured_account_sid_is_used_whatever_the_stream_says():
     async with carrier_api() as api:
-        async with running(Twilio(accountSid="AC9"), account=TwilioAccount(SECRET, ACCOUNT_SID, api.url)) as line:
+        account = TwilioAccount(SECRET, ACCOUNT_SID, api.url)
+        async with running(Twilio(accountSid="AC9"), account=account) as line:
             await line.transport.transfer(NUMBER)
     assert api.actions == [("transfer", NUMBER)]
 

@@ -82,7 +82,7 @@ class Call {
         return showControls(true, this.#hasMicrophone);
       case "connected":
         this.#modelUp = true;
-        $("model").textContent = [message.provider, message.model].filter(Boolean).join(" · ");
+        $("model").textContent = [...new Set([message.provider, message.model])].filter(Boolean).join(" · ");
         return showStatus("live", "In call");
       case "reconnecting":
         this.#modelUp = false;

@@ -25,7 +25,8 @@ export async function checkAdmission() {
   if (response.ok) return;
   const title = [401, 403].includes(response.status) ? "This link was not accepted" : "The server cannot take the call";
   const plain = response.headers.get("Content-Type")?.startsWith("text/plain"); // not a proxy's error page
-  throw new Problem(title, (plain && reason) || `It answered with HTTP ${response.status}.`);
+  const sentence = plain && reason && reason[0].toUpperCase() + reason.slice(1);
+  throw new Problem(title, sentence || `It answered with HTTP ${response.status}.`);
 }
 
 export class Line {

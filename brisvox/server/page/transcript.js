@@ -25,22 +25,21 @@ export class Transcript {
     list.replaceChildren();
   }
 
-  show(message) {
-    this.#following(() => this.#apply(message));
-  }
-
   remark(text) {
-    this.#following(() => this.#list.append(element("p", "remark", text)));
+    this.#list.append(element("p", "remark", text));
   }
 
   /** The line closes before the last events, so settle whatever they would have. */
   finish() {
-    for (const turn of this.#turns.values()) turn.setAttribute("aria-busy", "false");
+    for (const turn of this.#list.querySelectorAll('[aria-busy="true"]')) {
+      turn.querySelector(".cut").textContent = "still speaking when the call ended";
+      turn.setAttribute("aria-busy", "false");
+    }
     for (const row of this.#running.values()) row.lastChild.textContent = "still running when the call ended";
     if (this.#list.hasChildNodes()) this.remark("Call ended");
   }
 
-  #apply(message) {
+  show(message) {
     switch (message.type) {
       case "caller_stopped":
         [this.#awaitingWords, this.#aheadOfWords] = [true, null];
@@ -49,8 +48,7 @@ export class Transcript {
         this.#callerSaid(message);
         break;
       case "agent_started":
-        if (message.delay === null) this.#turn(message.entry, "agent");
-        else this.#turn(message.entry, "agent").querySelector(".delay").textContent = `answered in ${duration(message.delay)}`;
+        this.#agentStarted(message);
         break;
       case "agent_drafted":
         this.#turn(message.entry, "agent").lastChild.textContent = message.text;
@@ -78,6 +76,11 @@ export class Transcript {
     // Transcription can be slower than the tool call that the words led to.
     if (this.#aheadOfWords?.compareDocumentPosition(turn) & Node.DOCUMENT_POSITION_FOLLOWING) this.#aheadOfWords.before(turn);
     [this.#awaitingWords, this.#aheadOfWords] = [false, null];
+  }
+
+  #agentStarted({ entry, delay }) {
+    const label = this.#turn(entry, "agent").querySelector(".delay");
+    if (delay !== null) label.textContent = `answered in ${duration(delay)}`;
   }
 
   #agentSaid({ entry, text, interrupted, unheard }) {
@@ -119,13 +122,5 @@ export class Transcript {
       this.#turns.set(entry, turn);
     }
     return this.#turns.get(entry);
-  }
-
-  /** Keep the newest words in view, unless the reader has scrolled up. */
-  #following(change) {
-    const view = this.#list.parentElement;
-    const atEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 80;
-    change();
-    if (atEnd) view.scrollTop = view.scrollHeight;
   }
 }
