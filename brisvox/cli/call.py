@@ -22,11 +22,6 @@ from brisvox.providers.local import LocalModels
 from brisvox.tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller
 
-_NO_TOOLS = (
-    "Your tools are not available in this call."
-    " If asked for live information or an action, say that you cannot do it now."
-)
-
 
 def run(args: argparse.Namespace) -> int:
     turns = read_turns(args.turns)
@@ -49,7 +44,13 @@ def fit_to_demo_model(agent: Agent, provider: Provider) -> Agent:
         " --provider-url URL --model NAME (Ollama, llama.cpp, vLLM), or --provider openai or gemini.",
         file=sys.stderr,
     )
-    return attrs.evolve(agent, tools=(), instructions=f"{agent.instructions} {_NO_TOOLS}")
+    # The model takes no notice of this if it comes after the agent's instructions.
+    instructions = (
+        "You are a demo with no access to real-time information or tools, such as:"
+        f" {' '.join(tool.spec.description[:100] for tool in agent.tools[:5])}"
+        f" If asked for these, say that you have no access. Your role: {agent.instructions}"
+    )
+    return attrs.evolve(agent, tools=(), instructions=instructions)
 
 
 async def _until_interrupted(

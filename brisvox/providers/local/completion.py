@@ -76,7 +76,7 @@ class Completion:
 
     def feed(self, data: str) -> str:
         """Take one event, and return the text that it adds."""
-        self.done = data.strip() == "[DONE]"
+        self.done |= data.strip() == "[DONE]"
         if self.done or not data:
             return ""
         try:
@@ -97,8 +97,8 @@ class Completion:
 
     def _extend_call(self, delta: _CallDelta) -> None:
         call = next((call for call in reversed(self._calls) if call.index == delta.index), None)
-        # Some servers give every call the same index, and tell them apart only by id.
-        if call is None or (delta.function.name and call.name and delta.id != call.id):
+        # Some servers give every call the same index, or none, and others repeat the name and id in every part.
+        if call is None or (delta.function.name and call.name and not (delta.id and delta.id == call.id)):
             if len(self._calls) == MAX_TOOL_CALLS:
                 raise ProviderError(f"the chat endpoint sent more than {MAX_TOOL_CALLS} tool calls in one answer")
             self._calls.append(call := _Call(delta.index, delta.id))

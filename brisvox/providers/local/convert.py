@@ -118,7 +118,8 @@ def _read_json(name: str, file: str) -> Any:
 
 
 def _read_weights(name: str) -> Weights:
-    weights, tensors = {}, safetensors.deserialize(fetch(name, "model.safetensors").read_bytes())
+    tensors = safetensors.deserialize(fetch(name, "model.safetensors").read_bytes())  # type: ignore[no-untyped-call]
+    weights = {}
     while tensors:
         key, tensor = tensors.pop()
         if tensor["dtype"] == "BF16":  # numpy lacks this type, which is the upper half of a float32

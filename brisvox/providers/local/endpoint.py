@@ -2,10 +2,9 @@
 
 import os
 import ssl
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import trio
@@ -108,11 +107,11 @@ class ChatEndpoint:
 
     async def _read(self, events: "httpx2.EventSource", write: Callable[[str], None]) -> ChatResult:
         completion = Completion()
-        async with aclosing(cast("AsyncGenerator[httpx2.ServerSentEvent]", aiter(events))) as stream:
-            async for event in stream:
+        with trio.CancelScope() as reading:
+            async for event in events:
                 if events.response.num_bytes_downloaded > MAX_ANSWER_BYTES:
                     raise ProviderError(f"{self._label} sent an answer of over {MAX_ANSWER_BYTES >> 20} MB")
                 write(completion.feed(event.data))
                 if completion.done:
-                    break
+                    reading.cancel()  # a break would leave httpx2's nested generators to the garbage collector
         return completion.result()

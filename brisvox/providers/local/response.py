@@ -44,7 +44,8 @@ class Response:
             await transcribed.wait()
             request = self._context.request(self._order.instructions, may_call_tools=self._order.tools)
             if request is None:
-                return self._end("completed")
+                self._end("completed")
+                return
             # A piece holds at least one character, so the limit on the answer keeps this from filling.
             send, pieces = trio.open_memory_channel[str](MAX_CHARACTERS)
             async with open_plain_nursery() as nursery:
@@ -61,7 +62,8 @@ class Response:
             nonlocal room
             room -= len(text)
             if room < 0:
-                return writing.cancel()
+                writing.cancel()
+                return
             for piece in splitter.feed(text):
                 pieces.send_nowait(piece)
 

@@ -8,7 +8,7 @@ MAX_PIECE = 200
 _HIDDEN = {"<think>": "</think>", "```": "```"}  # a model's reasoning, and code
 _OPENER = re.compile("|".join(_HIDDEN))
 _SENTENCE_END = re.compile(r"""[.!?…]["'”)*_]*(?=\s)|[\u3002\uff01\uff1f\n]""")
-_NOT_AN_END = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Mt|vs|etc|[A-Z]|[a-z]\.[a-z])|^\s*\d+)\.\Z")
+_NOT_AN_END = re.compile(r"(?:(?<![\w°])(?:Mrs?|Ms|Dr|Prof|St|Mt|vs|etc|[A-Z]|[a-z]\.[a-z])|^\s*\d+)\.\Z")
 _CLAUSE_END = re.compile(
     r"[,;:](?=\s)|(?=\s(?:and|but|or|so|because|that|which|who|when|while|if|with|about|for|from|to|in|of)\s)"
 )

@@ -50,6 +50,7 @@ def converted(name: str, convert: Callable[[str, Path], None]) -> Path:
     folder = Path(constants.HF_HOME, "brisvox", _key(name, convert.__name__))
     if folder.is_dir():
         return folder
+    fetch(name, "config.json")  # a wrong name fails here, and leaves nothing behind
     print(f"Fetching and converting {name}, once, into {folder.parent}", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with WeakFileLock(folder.with_suffix(".lock")):

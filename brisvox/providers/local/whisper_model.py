@@ -17,6 +17,7 @@ from brisvox.providers.local.store import converted
 
 _SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
+_REPEAT = re.compile(r"(\b\w.{5,}?)\W+\1", re.IGNORECASE)  # how a short window most often goes wrong
 _LOOP = re.compile(r"(\D{2,80}?)\1{5,}")  # digits may well repeat
 
 
@@ -44,9 +45,9 @@ class WhisperModel:
             tokens, no_speech, confidence = self._decode(samples, language, seconds)
             if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, without conviction
                 return ""
-            if len(tokens) < _token_limit(samples) and confidence > -1.5:
+            text = _ANNOTATION.sub("", self._tokenizer.decode(tokens))
+            if len(tokens) < _token_limit(samples) and confidence > -1.5 and not _REPEAT.search(text):
                 break
-        text = _ANNOTATION.sub("", self._tokenizer.decode(tokens))
         return " ".join(_LOOP.sub(r"\1", text).split()) if any(map(str.isalnum, text)) else ""
 
     def _decode(self, samples: Samples, language: str, seconds: int) -> tuple[list[int], float, float]:

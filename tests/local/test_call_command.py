@@ -1,0 +1,177 @@
+"""``brisvox call`` on the mock clock, with the provider replaced."""
+
+import signal
+from functools import partial
+
+import numpy as np
+import pytest
+import soundfile
+import trio
+from trio.testing import MockClock
+
+from brisvox import load_report
+from brisvox.audio import PCM_24K
+from brisvox.audio.samples import to_samples
+from brisvox.cli import call, call_inputs, main
+from brisvox.testing import CallTool, Hang, Say, ScriptedProvider, speak
+from tests.local.stand_ins import Talker, Voice, local
+
+WEATHER = "examples/weather.py"
+STORY = "One two. Three four. Five six. Seven eight. Nine ten. Eleven twelve."
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, request):
+    """Returns the exit status, stdout and stderr."""
+
+    def run(provider, *arguments):
+        monkeypatch.setattr(call, "make_provider", lambda *_: provider or pytest.fail("the inputs were accepted"))
+        return main(["call", *map(str, arguments)]), *capsys.readouterr()
+
+    monkeypatch.chdir(request.config.rootpath)
+    monkeypatch.setattr(call_inputs, "Piper", Voice)
+    monkeypatch.setattr(trio, "run", partial(trio.run, clock=MockClock(autojump_threshold=0)))
+    return run
+
+
+@pytest.fixture
+def wav(tmp_path):
+    """A file of texts that are spoken, and seconds of silence."""
+
+    def wav(*parts, gain=1.0):
+        clips = [speak(part, PCM_24K) if isinstance(part, str) else speak("", PCM_24K, part) for part in parts]
+        soundfile.write(tmp_path / "in.wav", to_samples(b"".join(c.audio for c in clips), "pcm16") * gain, 24_000)
+        return tmp_path / "in.wav"
+
+    return wav
+
+
+def said(out):
+    return [" ".join(line.split()) for line in out.splitlines() if not line.startswith(" ")]
+
+
+def test_turns_are_played_in_order_and_recorded(run, wav, tmp_path):
+    provider, recording = local(Talker("First.", "Second.")), tmp_path / "out.wav"
+
+    status, out, _ = run(provider, "--say", "hello", "--audio", wav("again"), "--record", recording)
+
+    assert (status, said(out)) == (0, ["caller: hello", "agent: First.", "caller: again", "agent: Second."])
+    assert out.count("answered after") == 2
+    assert (np.abs(soundfile.read(recording)[0]).max(axis=0) > 0.1).tolist() == [True, True]
+
+
+def test_tool_round_trip_with_each_kind_of_provider(run, service, turns):
+    provider = service([CallTool("get_weather", {"city": "Oslo"}), "Snow."]).provider(turn_detection=turns)
+
+    status, out, _ = run(provider, WEATHER, "--say", "weather")
+
+    assert (status, said(out)[-1]) == (0, "agent: Snow.")
+    assert "caller: weather" in out
+    assert "get_weather succeeded" in out
+
+
+def test_greeting_plays_first_and_json_is_alone_on_stdout(run, service, tmp_path):
+    agent = tmp_path / "greeter.py"
+    agent.write_text("from brisvox import Agent\nprint('loading')\nagent = Agent('Be brief.', greeting='Greet.')")
+
+    status, out, err = run(service(["Welcome to the shop.", "Bye."]).provider(), agent, "--say", "hello", "--json")
+
+    assert [entry.text.strip() for entry in load_report(out).transcript] == ["Welcome to the shop.", "hello", "Bye."]
+    assert (status, said(err)[:2]) == (0, ["loading", "agent: Welcome to the shop."])
+
+
+def test_later_turn_interrupts_and_the_last_answer_plays_out(run):
+    status, out, _ = run(
+        local(Talker(STORY, STORY)), "--say", "count", "--say", "again", "--interrupt-after", 1, "--json"
+    )
+
+    _, cut, _, whole = load_report(out).transcript
+    assert (status, cut.interrupted, whole.interrupted, whole.text) == (0, True, False, STORY)
+    assert 1 < cut.seconds < 1.5
+
+
+def test_quiet_recording_with_pauses_gets_its_last_answer(run, wav):
+    path = wav(5, "one moment", 1.5, "go ahead", 5, gain=0.005)
+
+    status, out, _ = run(local(Talker(STORY, "Done.")), "--audio", path)
+
+    assert (status, said(out)[0], said(out)[-2:]) == (0, "caller: one moment", ["caller: go ahead", "agent: Done."])
+
+
+def test_slow_answer_is_waited_for(run):
+    status, out, _ = run(ScriptedProvider([Say("At last.", delay=7)]), "--say", "hello")
+
+    assert (status, said(out)[-1]) == (0, "agent: At last.")
+
+
+def test_turn_without_an_answer_is_an_error_after_the_rest_have_played(run):
+    status, out, err = run(local(Talker("", "Yes.")), "--say", "hello", "--say", "there?")
+
+    assert (status, said(out)[-1]) == (1, "agent: Yes.")
+    assert "did not answer turn 1:" in err
+
+
+def test_failed_call_still_prints_its_report(run):
+    status, out, err = run(ScriptedProvider(lambda _: Hang()), "--say", "hello", "--json")
+
+    assert (status, load_report(out).end_reason) == (1, "provider_failed")
+    assert err.splitlines()[-1].startswith("brisvox: ")
+
+
+def test_agent_may_hang_up_before_the_turns_run_out(run, tmp_path):
+    agent = tmp_path / "brief.py"
+    agent.write_text("from brisvox import Agent, end_call\nagent = Agent('Be brief.', [end_call])")
+
+    status, out, _ = run(ScriptedProvider([CallTool("end_call"), "Bye."]), agent, "--say", "goodbye", "--say", "wait")
+
+    assert status == 0
+    assert out.endswith("(call ended: hung_up)\n")
+
+
+def test_ctrl_c_leaves_a_whole_report(run):
+    def interrupt(_):
+        signal.raise_signal(signal.SIGINT)
+        return STORY
+
+    status, out, _ = run(ScriptedProvider(interrupt), "--say", "hello", "--json")
+
+    assert (status, load_report(out).end_reason) == (130, "closed")
+
+
+def test_model_without_tools_runs_the_agent_without_them_and_says_so(run):
+    chat = Talker("Sorry.")
+    chat.calls_tools = False
+
+    status, _, err = run(local(chat), WEATHER, "--say", "weather")
+
+    assert (status, chat.requests[0].tools) == (0, ())
+    assert "runs without get_weather" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "add --say"),
+        (["--say", " ?"], "no words"),
+        (["--say", "a" * 2000], "up to 1000"),
+        (["--audio", "missing.wav"], "check the path"),
+        (["--audio", "text.wav"], "as audio"),
+        (["--audio", "empty.wav"], "is silent"),
+        (["--audio", "offset.wav"], "is silent"),
+        (["--audio", "hiss.wav"], "is silent"),
+        (["--say", "hi", "--record", "no/such.wav"], "cannot record"),
+        (["--say", "hi", "--record", "."], "cannot record"),
+        (["--audio", "in.wav", "--record", "./in.wav"], "would overwrite"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_provider_is_made(run, wav, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(wav("hello").parent)
+    (tmp_path / "text.wav").write_text("not audio")
+    hiss = np.random.default_rng(0).normal(0, 0.002, 8000)
+    for name, samples in (("empty", np.zeros(0)), ("offset", np.full(8000, 0.004)), ("hiss", hiss)):
+        soundfile.write(f"{name}.wav", samples, 8000)
+
+    status, out, err = run(None, *arguments)
+
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err

@@ -1,0 +1,81 @@
+import threading
+
+import numpy as np
+import pytest
+import trio
+import trio.testing
+
+from brisvox import ConfigError
+from brisvox.providers.local import LocalModels, shared, spectrum
+
+
+@pytest.fixture
+def extra_installed(monkeypatch):
+    monkeypatch.setattr(shared, "_EXTRA", ())
+
+
+async def test_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(shared, "_EXTRA", ("not_installed",))
+    with pytest.raises(ConfigError, match="needs the 'local' extra"):
+        await LocalModels("never-loaded").prepare()
+
+
+async def test_model_loads_once_though_callers_overlap_and_the_first_gives_up(extra_installed):
+    loads, release = [], threading.Event()
+
+    def load(name):
+        loads.append(name)
+        release.wait(30)
+        return name.upper()
+
+    with trio.move_on_after(0.05):
+        await shared.shared(load, "m").loaded()
+    async with trio.open_nursery() as nursery:
+        for _ in range(5):
+            nursery.start_soon(shared.shared(load, "m").loaded)
+        await trio.testing.wait_all_tasks_blocked()
+        release.set()
+
+    assert (loads, shared.shared(load, "m").model) == (["m"], "M")
+
+
+async def test_failed_load_is_one_line_and_may_be_tried_again(extra_installed):
+    outcomes = [RuntimeError("bad\nheader"), "model"]
+
+    def load(_):
+        if isinstance(outcome := outcomes.pop(0), Exception):
+            raise outcome
+        return outcome
+
+    with pytest.raises(ConfigError, match=r"cannot load the model m \(RuntimeError: bad header\)"):
+        await shared.shared(load, "m").loaded()
+    assert await shared.shared(load, "m").loaded() == "model"
+
+
+async def test_long_work_gives_way_to_another_call_between_pieces(extra_installed, autojump_clock):
+    model, order = shared.SharedModel(str, "m"), []
+    model.model = "m"
+
+    async def work(name, pieces, after):
+        await trio.sleep(after)
+        for _ in range(pieces):
+            async with model.turn():
+                order.append(name)
+                await trio.sleep(1)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(work, "long", 3, 0)
+        nursery.start_soon(work, "short", 1, 0.5)
+
+    assert order == ["long", "short", "long", "long"]
+
+
+def test_long_speech_is_cut_at_its_pauses_and_none_is_lost():
+    samples = np.ones(60 * spectrum.RATE, np.float32)
+    for pause in (20, 42):
+        samples[pause * spectrum.RATE : (pause + 1) * spectrum.RATE] = 0
+
+    windows = spectrum.split(samples)
+
+    assert np.array_equal(np.concatenate(windows), samples)
+    assert [window[-1] for window in windows] == [0, 0, 1]
