@@ -36,9 +36,7 @@ class AgentHandler:
         """Refuse what cannot work, and load now what would otherwise stall the first calls."""
         await check_call(self._agent, self._providers)
         abilities = [provider.capabilities for provider in self._providers]
-        if self._recordings or any(
-            (can.input_for(MULAW), can.output_for(MULAW)) != (MULAW, MULAW) for can in abilities
-        ):
+        if any((can.input_for(MULAW), can.output_for(MULAW)) != (MULAW, MULAW) for can in abilities):
             import_module("brisvox.audio.resample")
         if self._reports:
             import_module("brisvox.model.stored")

@@ -65,8 +65,15 @@ def walk(table: type = Settings, path: tuple[str, ...] = ()) -> Iterator[tuple[t
 def load_settings(args: argparse.Namespace, environment: Mapping[str, str]) -> Settings:
     data = _read_file(args.config) if args.config else {}
     variables = _apply_environment(data, environment)
-    settings = _structure(data, [*filter(None, [str(args.config or "")]), *variables]) if data else Settings()
+    if not data:
+        return _apply_flags(Settings(), args)
+    from brisvox.cli.tables import read_tables  # cattrs is slow to import, and flags do without it
 
+    sources = ([str(args.config)] if args.config else []) + variables
+    return _apply_flags(read_tables(data, Settings, f"bad settings in {', '.join(sources)}"), args)
+
+
+def _apply_flags(settings: Settings, args: argparse.Namespace) -> Settings:
     def given(**flags: Any) -> dict[str, Any]:
         return {name: value for name, value in flags.items() if value is not None}
 
@@ -108,9 +115,9 @@ def _apply_environment(data: dict[str, Any], environment: Mapping[str, str]) -> 
         raise ConfigError(f"there is no setting for {', '.join(sorted(unknown))}: see docs/settings.md for the names")
     # A model and URL belong to their provider. Kept for another, they would send its key to the wrong host.
     provider = data.get("provider")
-    if isinstance(provider, dict) and (name := environment.get("BRISVOX_PROVIDER_NAME")):
-        for key in ("model", "url") if name != provider.get("name", "local") else ():
-            provider.pop(key, None)
+    chosen = environment.get("BRISVOX_PROVIDER_NAME")
+    if chosen and isinstance(provider, dict) and chosen != provider.get("name", "local"):
+        data["provider"] = {key: value for key, value in provider.items() if key not in ("model", "url")}
     for name in variables:
         (*tables, key), field = known[name]
         table: Any = data
@@ -129,9 +136,3 @@ def _value(text: str) -> object:
         return tomllib.loads(f"value = {text}")["value"]
     except ValueError:
         return text
-
-
-def _structure(data: dict[str, Any], sources: list[str]) -> Settings:
-    from brisvox.model.strict import strict_converter, structure  # cattrs is slow to import, and flags do without it
-
-    return structure(strict_converter(), data, Settings, f"bad settings in {', '.join(sources)}")
