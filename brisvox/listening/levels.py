@@ -15,7 +15,7 @@ def level(pcm: bytes) -> float:
 class NoiseGate:
     """Passes frames that stand out from the quietest of the last two seconds."""
 
-    MARGIN = 2.5
+    MARGIN = 2.2
     MUTED = 10  # digital silence, from a muted line or the echo guard, says nothing about the line's noise
     LOUD = 1200  # passes however steady it is
 

@@ -53,7 +53,9 @@ class Framer:
             yield (self._frames - 1) * self.seconds, audio[offset : offset + self._size]
 
 
-class _InlineStream:
+class InlineStream:
+    """For a VAD that is quick enough to run in ``feed``."""
+
     def __init__(self, framer: Framer, is_voiced: Callable[[bytes], bool], judged: Judged) -> None:
         self._framer, self._is_voiced, self._judged = framer, is_voiced, judged
 
@@ -76,7 +78,7 @@ class LevelVad:
 
     def stream(self, format: AudioFormat, judged: Judged, count: Count) -> VadStream:
         framer = Framer(format, pcm16(format.rate), FRAME)
-        return _InlineStream(framer, lambda frame: level(frame) > self.threshold, judged)
+        return InlineStream(framer, lambda frame: level(frame) > self.threshold, judged)
 
 
 @attrs.frozen
@@ -101,4 +103,4 @@ class WebRtcVad:
             voiced = _webrtcvad.process(vad, target.rate, frame, len(frame) // 2)
             return gate.passes(level(frame)) and voiced
 
-        return _InlineStream(Framer(format, target, FRAME), is_voiced, judged)
+        return InlineStream(Framer(format, target, FRAME), is_voiced, judged)
