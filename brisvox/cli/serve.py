@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 _CLOSING_TIME = 20.0
-_GC_THRESHOLDS = 5000, 2, 50
+_GC_THRESHOLDS = 5000, 2, 10  # rarer full collections would each have more ended calls to free, and take longer
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ import msgspec
 import trio
 
 from brisvox.cli.worker import VARIABLE
-from brisvox.errors import ConfigError
+from brisvox.errors import BrisvoxError, ConfigError
 from brisvox.server.metrics import Samples, total, without_gauges
 from brisvox.server.ports import Listeners
 from brisvox.tasks import open_plain_nursery
@@ -95,7 +95,9 @@ class Supervisor:
                     services.start_soon(start_the_rest)
                     await self._keep_one()
             services.cancel_scope.cancel()
-        return 1 if self._patience.cancelled_caught or not self._ending.is_set() else 0
+        if self._patience.cancelled_caught:
+            raise BrisvoxError("workers were killed because they did not stop in time")
+        return 0 if self._ending.is_set() else 1
 
     async def _keep_one(self) -> None:
         backoff = _FIRST_BACKOFF
@@ -134,6 +136,8 @@ class Supervisor:
                 process.kill()
                 self._workers.remove(worker)
                 self._retired = total([self._retired, without_gauges(worker.samples)])
+        if process.returncode != 1 and not (self._ready.is_set() or self._ending.is_set()):  # with 1, it has said why
+            logger.error("the first worker ended with status %s before it was ready", process.returncode)
         return f"worker {process.pid} ended with status {process.returncode}"
 
     async def _spawn(self, line: int) -> trio.Process:
