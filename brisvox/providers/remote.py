@@ -10,12 +10,11 @@ from brisvox.errors import ConfigError, ProviderError
 from brisvox.model.checks import Validator, between, positive
 from brisvox.model.provider import Provider, SessionConfig, SessionListener
 from brisvox.net.socket import ConnectFailed, Dialer
-from brisvox.net.tls import tls_context
+from brisvox.net.tls import load_tls_context
 from brisvox.net.websocket import open_websocket
 from brisvox.providers.access import KeyScheme, check_url
 from brisvox.providers.codec import Codec, Json, dump, merged
 from brisvox.providers.session import SocketSession
-from brisvox.tasks import offload
 
 _WORTH_RETRYING = (408, 409, 425, 429)
 
@@ -52,20 +51,19 @@ class SocketProvider(Provider):
     ping_after: float = attrs.field(default=4.0, validator=positive)
     pong_timeout: float = attrs.field(default=5.0, validator=positive)
     _upgrade: tuple[str, Mapping[str, str]] = attrs.field(init=False)
-    _needs_tls: bool = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.model, str) or not self.model:
             raise ConfigError(f"{type(self).__name__}.model must be a model's name")
+        if self.ping_after is None or self.pong_timeout is None:
+            raise ConfigError(f"{type(self).__name__}.ping_after and pong_timeout must be numbers above 0")
         if self._url is not None:
             check_url(self._url, allow_plaintext=self.allow_plaintext)
         try:
             dump(merged({}, self._extra_setup))
         except (AttributeError, TypeError, ValueError):
             raise ConfigError(f"{type(self).__name__}.extra_setup must be a mapping of JSON values") from None
-        url = self._endpoint(self._url)
-        self._upgrade = url, self._scheme.headers(self._api_key, self._headers or {})
-        self._needs_tls = self.dial is open_websocket and url.lower().startswith("wss:")
+        self._upgrade = self._endpoint(self._url), self._scheme.headers(self._api_key, self._headers or {})
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r})"
@@ -82,9 +80,8 @@ class SocketProvider(Provider):
     def _codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec: ...
 
     async def prepare(self) -> None:
-        if self._needs_tls:
-            await offload(tls_context)
-            self._needs_tls = False
+        if self.dial is open_websocket and self._upgrade[0].lower().startswith("wss:"):
+            await load_tls_context()
 
     def check(self, config: SessionConfig) -> None:
         can = self.capabilities

@@ -45,6 +45,8 @@ class Responses:
         coming = self._next is _Next.ANSWER and self._request is None
         self._next, self._request = _Next.ANSWER, request_id
         self._provoked |= not coming
+        if self._caller.speaking:  # the engine has stopped waiting to hear that they finished
+            self._caller.commit()
         return coming
 
     def cancel(self) -> None:
