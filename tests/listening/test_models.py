@@ -10,7 +10,7 @@ from brisvox import Clip, ConfigError
 from brisvox.audio import MULAW, PCM_16K, PCM_24K
 from brisvox.listening import Listening, SileroVad, SmartTurn
 from tests.listening import scenes
-from tests.listening.harness import FRAME, listen, on_mock_clock, quiet
+from tests.listening.harness import FRAME, guard, listen, on_mock_clock, quiet
 from tests.listening.measure import measure, setups
 from tests.listening.weights import real
 
@@ -93,7 +93,7 @@ class _IdleFloor:
         pass
 
     def count(self, counter, amount=1):
-        pass
+        raise AssertionError(f"work was skipped: {counter}")
 
 
 async def _cpu_per_call_second(listening, audio, format, calls=100):
@@ -121,3 +121,14 @@ def test_a_hundred_calls_are_all_heard(format):
     for name, vad in (("WebRtcVad", None), ("SileroVad", real(SileroVad))):
         cost = trio.run(_cpu_per_call_second, Listening(vad=vad), audio, format)
         print(f"\n{name} at {format.rate} Hz: {cost:.2f} ms of CPU per call-second")
+
+
+@both_rates
+def test_the_echo_guard_silences_a_long_answer(format):
+    played = np.concatenate(scenes.librivox())
+    heard, played = (scenes.encode(side, format) for side in (np.pad(played, (2400, 0)) * 0.1, played))
+    used = time.process_time()
+    passed = guard(Listening(echo_guard=True).echo_filter(format, format), played, heard, format)
+    cost = 1000 * (time.process_time() - used) / format.seconds(len(heard))
+    print(f"\nthe echo guard at {format.rate} Hz: {cost:.2f} ms of CPU per second of agent speech")
+    assert passed == format.silence(len(heard))
