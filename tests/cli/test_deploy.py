@@ -7,7 +7,6 @@ import signal
 import ssl
 from collections import Counter
 from contextlib import AsyncExitStack
-from functools import partial
 from itertools import count
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,7 +17,9 @@ import trio
 import trustme
 
 from brisvox.net.socket import ConnectFailed
-from brisvox.testing import FakeRealtime, Say, ScriptedCaller, dial_twilio
+from brisvox.net.websocket import open_websocket
+from brisvox.testing import FakeRealtime, Say, ScriptedCaller
+from brisvox.testing.twilio import TwilioStream
 from tests.cli.running import call, converse, free_port, run_process, run_server
 from tests.server.clients import CALL, HOST, TWILIO_TOKEN, signed, until
 
@@ -52,15 +53,18 @@ class Carrier:
         reply = await client.post(self._url, data=fields, headers=signed(self._url, fields))
         stream = ElementTree.fromstring(reply.raise_for_status().text).find("Connect/Stream")
         parameters = {parameter.get("name"): parameter.get("value") for parameter in stream}
-        caller = ScriptedCaller(pause=1.0)
-        dial = partial(dial_twilio, parameters=parameters, call_sid=fields["CallSid"], ssl_context=self._tls)
-        async with dial(stream.get("url"), caller):
+        caller = ScriptedCaller(pause=1.0, frame=0.1)  # long frames, or the fakes would need a whole core
+        # Not dial_twilio: on a busy machine, fifty of its sockets fall so far behind that hang-ups are lost.
+        async with open_websocket(stream.get("url"), {}, ssl_context=self._tls) as socket, trio.open_nursery() as line:
+            line.start_soon(TwilioStream(socket, caller, fields["CallSid"]).run, parameters)
             for _ in range(2):
                 assert await converse(caller) == ANSWER
             assert not caller.closed
+            caller.hang_up()
 
 
-async def test_a_rolling_restart_behind_haproxy_drops_no_call(tmp_path):
+async def test_a_rolling_restart_behind_haproxy_drops_no_call(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", HOST)
     haproxy = shutil.which("haproxy", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
     assert haproxy, "this test needs haproxy"
     authority, tls = trustme.CA(), ssl.create_default_context()
@@ -100,6 +104,7 @@ async def test_a_rolling_restart_behind_haproxy_drops_no_call(tmp_path):
     answered = sum(server.output.count("answering") for server in [*old.values(), *new])
     print(f"{carrier.completed} calls on 50 lines; {len(re.findall('retries=[+1-9]', proxy.output))} requests retried")
     assert answered == carrier.completed > 50
+    assert not any("the call failed" in server.output for server in [*old.values(), *new])
 
 
 async def test_a_killed_worker_costs_only_its_own_calls():
