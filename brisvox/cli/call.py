@@ -1,6 +1,7 @@
 """``brisvox call``: play a caller to an agent through the whole engine, in real time."""
 
 import argparse
+import logging
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -27,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
     turns = read_turns(args.turns)
     if args.record:
         check_recording_path(args.record, args.turns)
+    logging.getLogger("brisvox").setLevel(logging.ERROR)  # the transcript shows what its warnings would
     report_to = sys.stdout if args.json else None
     with redirect_stdout(sys.stderr if args.json else sys.stdout):  # the agent's own code may print too
         agent = load_agent(args.agent)

@@ -1,5 +1,6 @@
 """``brisvox call`` on the mock clock, with the provider replaced."""
 
+import logging
 import signal
 from functools import partial
 
@@ -31,7 +32,8 @@ def run(monkeypatch, capsys, request):
     monkeypatch.chdir(request.config.rootpath)
     monkeypatch.setattr(call_inputs, "Piper", Voice)
     monkeypatch.setattr(trio, "run", partial(trio.run, clock=MockClock(autojump_threshold=0)))
-    return run
+    yield run
+    logging.getLogger("brisvox").setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -120,6 +120,14 @@ async def test_cancelled_answer_stops_using_the_processor():
     assert time.process_time() - before < 0.2
 
 
+async def test_demo_model_neither_echoes_the_caller_nor_imitates_its_own_cut_answers():
+    cut = (CallerTurn("How are you?"), AgentTurn("I'm", interrupted=True)) * 3
+    for entries in ((CallerTurn("Hello?"),), (*cut, CallerTurn("How are you?"))):
+        text = []
+        await EmbeddedChat().respond(ChatRequest("You are a friendly assistant.", entries), text.append)
+        assert len("".join(text).split()) > 2
+
+
 async def test_folder_is_converted_once_whatever_an_earlier_or_rival_run_does(tmp_path, monkeypatch):
     from brisvox.providers.local import store
 

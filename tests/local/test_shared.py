@@ -21,22 +21,25 @@ async def test_missing_extra_is_named(monkeypatch):
 
 
 async def test_model_loads_once_though_callers_overlap_and_the_first_gives_up(extra_installed):
-    loads, release = [], threading.Event()
+    loads, downloaded = [], threading.Event()
 
-    def load(name):
-        loads.append(name)
-        release.wait(30)
-        return name.upper()
+    def fetch(name):
+        downloaded.wait(30)
+        return name
+
+    def load(path):
+        loads.append(path)
+        return path.upper()
 
     with trio.move_on_after(0.05):
-        await shared.shared(load, "m").loaded()
+        await shared.shared("m", fetch, load).loaded()
     async with trio.open_nursery() as nursery:
         for _ in range(5):
-            nursery.start_soon(shared.shared(load, "m").loaded)
+            nursery.start_soon(shared.shared("m", fetch, load).loaded)
         await trio.testing.wait_all_tasks_blocked()
-        release.set()
+        downloaded.set()
 
-    assert (loads, shared.shared(load, "m").model) == (["m"], "M")
+    assert (loads, shared.shared("m", fetch, load).model) == (["m"], "M")
 
 
 async def test_failed_load_is_one_line_and_may_be_tried_again(extra_installed):
@@ -48,12 +51,12 @@ async def test_failed_load_is_one_line_and_may_be_tried_again(extra_installed):
         return outcome
 
     with pytest.raises(ConfigError, match=r"cannot load the model m \(RuntimeError: bad header\)"):
-        await shared.shared(load, "m").loaded()
-    assert await shared.shared(load, "m").loaded() == "model"
+        await shared.shared("m", str, load).loaded()
+    assert await shared.shared("m", str, load).loaded() == "model"
 
 
 async def test_long_work_gives_way_to_another_call_between_pieces(extra_installed, autojump_clock):
-    model, order = shared.SharedModel(str, "m"), []
+    model, order = shared.SharedModel("m", str, str), []
     model.model = "m"
 
     async def work(name, pieces, after):

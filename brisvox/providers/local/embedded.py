@@ -1,6 +1,7 @@
 """The chat stage that runs in this process. Its default model is a demo."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
@@ -15,10 +16,16 @@ if TYPE_CHECKING:
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def _load(name: str) -> "LlamaModel":
+def _fetch(name: str) -> Path:
+    from brisvox.providers.local import convert, store
+
+    return store.converted(name, convert.convert_llama)
+
+
+def _load(folder: Path) -> "LlamaModel":
     from brisvox.providers.local.llama_model import LlamaModel
 
-    return LlamaModel(name)
+    return LlamaModel(folder)
 
 
 class EmbeddedChat:
@@ -29,7 +36,7 @@ class EmbeddedChat:
 
     def __init__(self, model: str | None = None) -> None:
         self.model = model or DEMO_MODEL
-        self._shared = shared(_load, self.model)
+        self._shared = shared(self.model, _fetch, _load)
 
     async def prepare(self) -> None:
         await self._shared.loaded()

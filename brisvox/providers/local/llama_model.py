@@ -1,20 +1,21 @@
 """A chat model on CTranslate2. Everything here blocks."""
 
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
+from pathlib import Path
 
+import attrs
 import ctranslate2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from brisvox.errors import ProviderError
+from brisvox.model.entries import AgentTurn, Entry
 from brisvox.model.usage import Usage
-from brisvox.providers.local.convert import convert_llama
 from brisvox.providers.local.messages import Message, to_messages
 from brisvox.providers.local.shared import THREADS
 from brisvox.providers.local.stages import ChatRequest, ChatResult
-from brisvox.providers.local.store import converted
 
 MAX_ANSWER_TOKENS = 96
 MAX_INSTRUCTION_TOKENS = 2048
@@ -23,7 +24,7 @@ MAX_HISTORY_CHARACTERS = 1000
 MAX_CACHED_PROMPTS = 4
 """CTranslate2 never drops a cached prompt, and instructions may differ for every call."""
 
-# Without an example of a short reply, a model this small reads a statement back to the caller.
+# Without an example of a short reply, a model this small has little to say to a statement.
 _EXAMPLE: list[Message] = [
     {"role": "user", "content": "It has been a long day."},
     {"role": "assistant", "content": "That sounds tiring. I am glad that you called."},
@@ -31,8 +32,7 @@ _EXAMPLE: list[Message] = [
 
 
 class LlamaModel:
-    def __init__(self, name: str) -> None:
-        folder = converted(name, convert_llama)
+    def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "tokenizer_config.json").read_bytes())
         marks = {key: config.get(key) or "" for key in ("bos_token", "eos_token")}
         marks = {key: mark["content"] if isinstance(mark, dict) else mark for key, mark in marks.items()}
@@ -50,7 +50,7 @@ class LlamaModel:
 
     def answer(self, request: ChatRequest) -> Generator[str | ChatResult]:
         """The answer's text, a token at a time, and then its result."""
-        system, *history = to_messages(request)
+        system, *history = to_messages(attrs.evolve(request, entries=tuple(_whole_sentences(request.entries))))
         prompt = self._tokens([system, *_EXAMPLE, *_recent(history)])
         static = self._cacheable(self._tokens([system, *_EXAMPLE], add_generation_prompt=False), prompt)
         steps = self._generator.generate_tokens(
@@ -59,6 +59,7 @@ class LlamaModel:
             max_length=MAX_ANSWER_TOKENS,
             end_token=self._end,
             repetition_penalty=1.1,
+            suppress_sequences=[self._echo_of(history[-1]["content"])],
         )
         decoder, count = self._tokenizer.decode_stream(skip_special_tokens=True), 0
         with closing(steps):
@@ -72,6 +73,10 @@ class LlamaModel:
         text = self._template.render(messages=messages, add_generation_prompt=add_generation_prompt)
         return self._tokenizer.tokenize(text, add_special_tokens=False)
 
+    def _echo_of(self, text: str) -> list[str]:
+        """How an answer would begin if it only read ``text`` back."""
+        return [*self._tokenizer.tokenize(text[:100], add_special_tokens=False), self._end][:5]
+
     def _cacheable(self, instructions: list[str], prompt: list[str]) -> list[str]:
         """The start of ``prompt`` whose state the generator may keep."""
         if len(instructions) > MAX_INSTRUCTION_TOKENS:
@@ -82,6 +87,15 @@ class LlamaModel:
         if len(self._cached) < MAX_CACHED_PROMPTS:
             self._cached.add(tuple(instructions))
         return instructions if tuple(instructions) in self._cached else []
+
+
+def _whole_sentences(entries: tuple[Entry, ...]) -> Iterator[Entry]:
+    """Shown an answer of its own that breaks off, a model this small breaks off at the same word ever after."""
+    for entry in entries:
+        if not isinstance(entry, AgentTurn):
+            yield entry
+        elif end := max(map(entry.text.rfind, ".!?")) + 1:
+            yield AgentTurn(entry.text[:end])
 
 
 def _recent(history: list[Message]) -> list[Message]:

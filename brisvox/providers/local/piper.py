@@ -12,7 +12,7 @@ from brisvox.tasks import offload
 _PAUSE = 0.15  # after a sentence; Piper leaves almost none
 
 
-def _voice_files(voice: str) -> tuple[Path, Path]:
+def _fetch(voice: str) -> Path:
     from brisvox.providers.local.store import fetch
 
     if voice.endswith(".onnx") and Path(voice).is_file():
@@ -22,15 +22,16 @@ def _voice_files(voice: str) -> tuple[Path, Path]:
         source, file = "rhasspy/piper-voices", f"{language}/{locale}/{speaker}/{quality}/{voice}.onnx"
     else:
         raise ConfigError(f"{voice} is not a Piper voice: give a name such as en_US-john-medium, or an .onnx file")
-    return fetch(source, file), fetch(source, f"{file}.json")
+    fetch(source, f"{file}.json")
+    return fetch(source, file)
 
 
 class _Voice:
-    def __init__(self, voice: str) -> None:
+    def __init__(self, model: Path) -> None:
         import onnxruntime
         from piper import PiperConfig, PiperVoice
 
-        model, config = _voice_files(voice)
+        config = Path(f"{model}.json")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = THREADS  # PiperVoice.load would take every core
         session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
@@ -49,7 +50,7 @@ class Piper:
 
     def __init__(self, voice: str = "en_US-ljspeech-medium") -> None:
         self.voice = voice
-        self._shared = shared(_Voice, voice)
+        self._shared = shared(voice, _fetch, _Voice)
 
     @property
     def format(self) -> AudioFormat:

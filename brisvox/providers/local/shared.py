@@ -1,10 +1,10 @@
 """Models that every call in the process shares."""
 
 import os
-import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import trio
@@ -21,11 +21,13 @@ _EXTRA = ("ctranslate2", "huggingface_hub", "jinja2", "piper", "safetensors", "t
 
 
 class SharedModel(Generic[M]):
-    """A model that is loaded once, then used by one call at a time, in order of arrival."""
+    """A model that is loaded once, then used by one call at a time, in order of arrival.
 
-    def __init__(self, load: Callable[[str], M], name: str) -> None:
-        self._load, self._name = load, name
-        self._loading = threading.Lock()  # a load goes on when the task that began it is cancelled
+    ``fetch`` gets its files onto the disk, and ``load`` reads them. Both block.
+    """
+
+    def __init__(self, name: str, fetch: Callable[[str], Path], load: Callable[[Path], M]) -> None:
+        self._name, self._fetch, self._load = name, fetch, load
         self._queue = trio.lowlevel.RunVar[trio.StrictFIFOLock | None]("model_queue", default=None)
         self.model: M | None = None
 
@@ -41,29 +43,30 @@ class SharedModel(Generic[M]):
         if (queue := self._queue.get()) is None:
             self._queue.set(queue := trio.StrictFIFOLock())
         async with queue:
-            yield self.model or await offload(self._load_once, abandon=True)
-
-    def _load_once(self) -> M:
-        with self._loading:
             if self.model is None:
                 if not all(map(find_spec, _EXTRA)):
                     raise missing_extra("running speech models on this machine", "local")
-                self.model = self._checked_load()
-            return self.model
-
-    def _checked_load(self) -> M:
-        try:
-            return self._load(self._name)
-        except ConfigError:
-            raise
-        except Exception as error:  # the runtimes have no common exception for a file that they cannot use
-            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-            raise ConfigError(f"cannot load the model {self._name} ({cause}): check its files") from error
+                with _load_errors(self._name):
+                    # A download is too long to wait for. A load is not, and would abort a process that exits under it.
+                    path = await offload(lambda: self._fetch(self._name), abandon=True)
+                    self.model = await offload(lambda: self._load(path))
+            yield self.model
 
 
-_models: dict[tuple[object, str], SharedModel[Any]] = {}
+@contextmanager
+def _load_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError:
+        raise
+    except Exception as error:  # the runtimes have no common exception for a file that they cannot use
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise ConfigError(f"cannot load the model {name} ({cause}): check its files") from error
 
 
-def shared(load: Callable[[str], M], name: str) -> SharedModel[M]:
+_models: dict[tuple[str, object], SharedModel[Any]] = {}
+
+
+def shared(name: str, fetch: Callable[[str], Path], load: Callable[[Path], M]) -> SharedModel[M]:
     """The process's one copy of a model, so that making a provider for each call costs nothing."""
-    return _models.setdefault((load, name), SharedModel(load, name))
+    return _models.setdefault((name, load), SharedModel(name, fetch, load))

@@ -1,6 +1,7 @@
 """Speech to text with Whisper."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from brisvox.audio import Clip
@@ -11,17 +12,23 @@ if TYPE_CHECKING:
     from brisvox.providers.local.whisper_model import WhisperModel
 
 
-def _load(name: str) -> "WhisperModel":
+def _fetch(name: str) -> Path:
+    from brisvox.providers.local import convert, store
+
+    return store.converted(name, convert.convert_whisper)
+
+
+def _load(folder: Path) -> "WhisperModel":
     from brisvox.providers.local.whisper_model import WhisperModel
 
-    return WhisperModel(name)
+    return WhisperModel(folder)
 
 
 class Whisper:
     """A Whisper model, by Hugging Face name or from a folder. ``await whisper(clip)`` also works outside a call."""
 
     def __init__(self, model: str = "openai/whisper-base", *, language: str = "en") -> None:
-        self._shared, self._language = shared(_load, model), language
+        self._shared, self._language = shared(model, _fetch, _load), language
 
     async def prepare(self) -> None:
         model = await self._shared.loaded()

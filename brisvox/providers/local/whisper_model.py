@@ -1,6 +1,7 @@
 """Whisper on CTranslate2. Everything here but ``prompt`` blocks."""
 
 import re
+from pathlib import Path
 
 import ctranslate2
 import numpy as np
@@ -10,10 +11,8 @@ from brisvox.audio import PCM_16K, Clip
 from brisvox.audio.convert import convert_clip
 from brisvox.audio.samples import Samples, to_samples
 from brisvox.errors import ConfigError
-from brisvox.providers.local.convert import convert_whisper
 from brisvox.providers.local.shared import THREADS
 from brisvox.providers.local.spectrum import RATE, log_mel, split
-from brisvox.providers.local.store import converted
 
 _SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
@@ -22,8 +21,7 @@ _LOOP = re.compile(r"(\D{2,80}?)\1{5,}")  # digits may well repeat
 
 
 class WhisperModel:
-    def __init__(self, name: str) -> None:
-        folder = converted(name, convert_whisper)
+    def __init__(self, folder: Path) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         self._model = ctranslate2.models.Whisper(str(folder), compute_type="int8", intra_threads=THREADS)
         self._decode(np.zeros(RATE, np.float32), "en", 1)  # the first run is the slowest
