@@ -47,7 +47,7 @@ def test_only_lasting_lag_counts_as_overload(lags, refused):
 
 
 async def test_a_lagging_loop_refuses_new_calls(nursery):
-    server = await start(nursery, auth=False, max_lag=0.005)
+    server = await start(nursery, auth=False, max_lag=0.002)
     async with trio.open_nursery() as load:
 
         async def hog():
@@ -57,9 +57,9 @@ async def test_a_lagging_loop_refuses_new_calls(nursery):
 
         load.start_soon(hog)
         with trio.fail_after(20):
-            while (await fetch(server.port, "/readyz")).status == 200:
+            while (reply := await upgrade(server.port, "/twilio")).status == 101:
                 pass
-        assert "overloaded" in (await upgrade(server.port, "/twilio")).text
+        assert (reply.status, "overloaded" in reply.text) == (503, True)
         load.cancel_scope.cancel()
 
 
