@@ -17,13 +17,6 @@ def level_meter(format: AudioFormat) -> Callable[[bytes], float]:
     It tells speech from a quiet line; it may read loud speech as no more than 4000.
     """
     if format.encoding == "pcm16":
-        stride = max(1, format.rate // 4000) | 1
-
-        def pcm_level(audio: bytes) -> float:
-            samples = array("h", audio)[::stride]
-            return sum(map(abs, samples)) / len(samples)
-
-        return pcm_level
-
+        return lambda audio: sum(map(abs, array("h", audio))) * 2 / len(audio)
     magnitudes = bytes(min(255, round(abs(value) / _STEP)) for value in g711.values(format.encoding))
     return lambda audio: sum(audio.translate(magnitudes)) * _STEP / len(audio)

@@ -155,11 +155,15 @@ async def open_call(
         with trio.CancelScope(shield=True):
             await transport.aclose()
         raise
+    own_error = None
     async with open_plain_nursery() as nursery:
         nursery.start_soon(engine.run)
         try:
             yield Call(engine, transport)
-        finally:
-            engine.end("closed")
+        except BaseException as error:  # noqa: BLE001  # raised below; a nursery would wrap or copy it
+            own_error = error
+        engine.end("closed")
+    if own_error is not None:
+        raise own_error
     if (report := engine.report).error is not None:
         raise CallFailed(report) from engine.cause

@@ -45,6 +45,11 @@ class Desk:
         self._waiting = deque[CallerTurn | Note]()
         self._late = self._spoke_first = False
 
+    @property
+    def reply_due(self) -> bool:
+        """Something that the model must respond to has yet to reach it."""
+        return self._late or any(isinstance(entry, CallerTurn) for entry in self._waiting)
+
     def take(self, response: Response, *, run: bool) -> None:
         """Run or refuse the calls of a response that has ended."""
         if not response.calls:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from math import inf
 
 import trio
 
 from brisvox.audio import Converter
 from brisvox.call.alarm import Alarm
 from brisvox.call.control import MAX_TEXT, Control
+from brisvox.call.deafness import CHECK_EVERY, Deafness
 from brisvox.call.desk import Desk
 from brisvox.call.hearing import Hearing
 from brisvox.call.history import History
@@ -28,7 +30,7 @@ from brisvox.model.listening import ListeningSetup
 from brisvox.model.options import CallOptions
 from brisvox.model.provider import Provider, SessionConfig
 from brisvox.model.report import CallReport, EndReason
-from brisvox.model.signals import Signal
+from brisvox.model.signals import Signal, TurnCommitted
 from brisvox.model.transport import Transport
 from brisvox.tasks import open_plain_nursery
 from brisvox.tools.runner import ToolRunner
@@ -63,6 +65,7 @@ class Engine:
         self._detector = listening.detector(line.input_format, self) if listening and listens else None
         self._uplink = Uplink(line.input_format, serving, reporter, options, echo, self._watchdog.ring_by)
         self._link = link = Link(providers, serving, self._history, reporter, options, self, wake)
+        self._deafness = Deafness(self._uplink.line)
         taps = [tap for tap in (echo, recorder) if tap is not None]
         responses = Responses()
         self._turns = Turns(
@@ -87,6 +90,8 @@ class Engine:
             caller=transport.caller,
             state=state,
         )
+        if recorder is not None:
+            recorder.line_delay = lambda: self._turns.voice.pump.line_delay
         self._choose_vad()
         self._ended: tuple[float, EndReason, str | None] | None = None
         self.cause: BaseException | None = None
@@ -174,11 +179,21 @@ class Engine:
             self._uplink.advance(now),
             self._turns.advance(now),
             self.control.advance(nursery, now),
+            self._watch_hearing(now),
             self._link.advance(nursery, now),
         )
         if self.control.idle_since <= now:
             self.settled.unpark_all()
         return due
+
+    def _watch_hearing(self, now: float) -> float:
+        if not (self._turns.idle and self._serving.session and self._serving.capabilities.server_vad):
+            self._deafness.excuse()
+            return inf
+        if self._deafness.suspected(now, self._turns.response_timeout):
+            self.reporter.count("sounds_ignored")
+            self._link.rotate_soon(now)
+        return now + CHECK_EVERY
 
     def _choose_vad(self) -> None:
         self._uplink.use(None if self._serving.capabilities.server_vad else self._detector)
@@ -231,6 +246,8 @@ class Engine:
         return session_config(self.control.agent, provider, self._transport.capabilities)
 
     def signal(self, signal: Signal, now: float) -> None:
+        if isinstance(signal, TurnCommitted):
+            self._deafness.speech_reported()
         self._turns.signal(signal, now)
 
     def session_lost(self, now: float) -> None:

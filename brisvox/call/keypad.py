@@ -27,7 +27,7 @@ class Keys:
 
     @property
     def collecting(self) -> bool:
-        return self._collector is not None
+        return self._collector is not None and not self._collector.done.is_set()
 
     def press(self, digit: str, now: float) -> None:
         self.pressed_at, self.presses = now, self.presses + 1
@@ -56,7 +56,9 @@ class Keys:
             return collector.digits
         finally:
             if self._collector is collector:
-                self._collector, self._digits = None, ""  # half a PIN must not go to the model
+                # Cancelled part way through a PIN, of which neither half may go to the model.
+                self._collector = collector if self._digits else None
+                collector.done.set()
             self._wake()
 
     def close(self) -> None:

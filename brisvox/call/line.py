@@ -13,6 +13,8 @@ class Line:
     def __init__(self) -> None:
         self.loud_at = -inf
         """When the line was last clearly above its own noise, or loud by any standard."""
+        self.loud_seconds = 0.0
+        """The total time for which it has been loud by any standard."""
         self._usual = 0.0
         self._noise = _ALWAYS_LOUD
         self._changing_until = -inf
@@ -34,4 +36,5 @@ class Line:
                 self.loud_at = now
         if level >= _ALWAYS_LOUD:
             self.loud_at = now
+            self.loud_seconds += seconds
         return now >= self._changing_until

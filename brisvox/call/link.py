@@ -22,6 +22,7 @@ from brisvox.model.provider import Provider, Session, SessionConfig
 Why = Literal["first", "reconnect", "rotation", "failover", "reconfigure"]
 _HEALTHY_AGE = 120.0
 _RECHECK = 0.25
+_SOON = 10.0
 _MIN_AGE = 1.0  # before a session may be rotated, in case every one announces its end at once
 
 
@@ -89,6 +90,10 @@ class Link:
     def advance(self, nursery: trio.Nursery, now: float) -> float:
         """Act on what is due. Returns when to look again."""
         current, attempt = self._current, self._next
+        if current and current.proven and self._guard.in_doubt and self._listener.can_switch(now, pressed=True):
+            self._guard.try_again()
+            current.proven, current.serving_since = False, now
+            self._seed(current)
         if attempt is None:
             due = max(self._connect_at, -inf if current is None else current.lifetime.replace_at)
             if now < due:
@@ -121,6 +126,11 @@ class Link:
     def give_up_session(self, cause: str) -> None:
         if self._current is not None:
             self._failed(self._current, ProviderError(cause), given_up=True)
+
+    def rotate_soon(self, now: float) -> None:
+        """Replace the session in a way that does no harm if there was nothing wrong with it."""
+        if self._current is not None:
+            self._current.lifetime = self._current.lifetime.ending(now, _SOON)
 
     def reconfigure(self) -> None:
         """The agent changed. Call this only while no response is under way."""
@@ -187,11 +197,14 @@ class Link:
             # The seed is taken now and not at the connect, so a replacement can wait without going stale.
             self._serving.session = attempt.session
             self._history.session_changed()
-            if seed := self._history.seed(self._guard.since):
-                attempt.seeded = True
-                self._serving.send(AddHistory((recap(seed),) if self._guard.as_note else seed))
+            self._seed(attempt)
 
         self._listener.session_changed(attach, now)
+
+    def _seed(self, attempt: _Attempt) -> None:
+        if seed := self._history.seed(self._guard.since):
+            attempt.seeded = True
+            self._serving.send(AddHistory((recap(seed),) if self._guard.as_note else seed))
 
     def _drop_current(self, now: float) -> None:
         if self._current is not None:

@@ -28,7 +28,6 @@ class Playout:
         self._marks: dict[str, _Point] = {}
         self._marks_made = 0
         self._certain = 0.0
-        self._marks_lost = False
 
     def add(self, seconds: float, now: float) -> float:
         """Account for a chunk sent at ``now``. Returns its ideal start."""
@@ -54,29 +53,32 @@ class Playout:
         point = self._marks[name]
         while self._marks.pop(next(iter(self._marks))) is not point:
             pass
-        self._certain, self._marks_lost = point.position, False
+        self._certain = point.position
         self.delay = max(0.0, now - point.ideal_time)
 
     def heard(self, now: float) -> float:
-        ideal_now, position = now - self.delay + 1e-9, self.sent
+        ideal_now, position = now - self.delay, self.sent
         for run in reversed(self._runs):
             if run.ideal_time <= ideal_now:
                 position = min(position, run.position + ideal_now - run.ideal_time)
                 break
             position = run.position
-        if (awaited := self._awaited()) is not None:
-            if ideal_now >= awaited.ideal_time + MARK_PATIENCE:
-                self._marks_lost = True
-            else:
-                position = min(position, awaited.position - 1e-3)
+        awaited = next(iter(self._marks.values()), None)
+        if awaited is not None and ideal_now < awaited.ideal_time + MARK_PATIENCE:
+            position = min(position, awaited.position)
         return max(position, self._certain)
 
-    def heard_by(self, position: float) -> float:
-        """When ``heard`` will reach ``position`` if no mark comes back first."""
+    def over_at(self, position: float) -> float:
+        """When ``position`` can be taken as played if no mark comes back first.
+
+        While a mark is outstanding this has a margin, so that a hang-up does not clip the goodbye.
+        """
         run = next((run for run in reversed(self._runs) if run.position < position), None)
-        ideal_time = -inf if run is None else run.ideal_time + position - run.position
-        if (awaited := self._awaited()) is not None and awaited.position - 1e-3 < position:
-            ideal_time = max(ideal_time, awaited.ideal_time + MARK_PATIENCE)
+        if run is None or position <= self._certain:
+            return -inf
+        ideal_time = run.ideal_time + position - run.position
+        if self._marks:
+            ideal_time += MARK_PATIENCE
         return ideal_time + self.delay
 
     def clear(self) -> None:
@@ -84,6 +86,3 @@ class Playout:
         self._marks.clear()
         self._runs.clear()
         self._certain, self.dry_at = self.sent, -inf
-
-    def _awaited(self) -> _Point | None:
-        return None if self._marks_lost else next(iter(self._marks.values()), None)

@@ -52,6 +52,10 @@ class Pump:
         return bool(self._sending or self._draining)
 
     @property
+    def line_delay(self) -> float:
+        return self._playout.delay
+
+    @property
     def utterances(self) -> list[Utterance]:
         return [*self._draining, *self._sending]
 
@@ -95,9 +99,8 @@ class Pump:
         due = self._send_due(now)
         while self._draining:
             utterance = self._draining[0]
-            end = utterance.start + utterance.sent - 1e-6
-            if self._playout.heard(now) < end:
-                return min(due, max(self._playout.heard_by(end), now + 1e-3))
+            if now < (over_at := self._playout.over_at(utterance.start + utterance.sent - 1e-6)):
+                return min(due, over_at)
             self._finish(self._draining.popleft(), utterance.sent)
         return due
 

@@ -3,8 +3,11 @@
 import os
 import struct
 import wave
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 
 import trio
 
@@ -33,9 +36,6 @@ class _Track:
             self._audio += self._format.silence(self._format.size(gap))
         self._audio += audio
 
-    def cut(self, at: float) -> None:
-        del self._audio[max(0, self._format.size(at - self._start)) :]
-
     def take(self, until: float) -> bytes:
         size = max(0, self._format.size(until - self._start))
         audio = bytes(self._audio[:size])
@@ -57,6 +57,10 @@ class Recorder:
         self._caller_format = line.input_format
         self._caller = _Track(line.input_format, self._rate, trio.current_time())
         self._agent = _Track(line.output_format, self._rate, trio.current_time())
+        self._agent_format = line.output_format
+        self._sent = deque[tuple[float, bytes]]()  # by ideal start; placed later, when the line's delay is known
+        self._placed_until = -inf
+        self.line_delay: Callable[[], float] = float
         self._stop = trio.Event()
 
     async def open(self) -> None:
@@ -71,10 +75,15 @@ class Recorder:
 
     def played(self, audio: bytes, at: float) -> None:
         if not self._stop.is_set():
-            self._agent.add(audio, at, slack=0.002)
+            self._sent.append((at, audio))
 
     def cleared(self, at: float) -> None:
-        self._agent.cut(at)
+        at -= self.line_delay()
+        while self._sent and self._sent[-1][0] >= at:
+            self._sent.pop()
+        if self._sent:
+            start, audio = self._sent.pop()
+            self._sent.append((start, audio[: self._agent_format.size(at - start)]))
 
     def stop(self) -> None:
         self._stop.set()
@@ -88,6 +97,7 @@ class Recorder:
                     await self._stop.wait()
                 last = self._stop.is_set()
                 until = trio.current_time() - (0 if last else _BEHIND)
+                self._place(until)
                 write = partial(self._write, self._caller.take(until), self._agent.take(until), last=last)
                 with trio.fail_after(_DISK_TIMEOUT):
                     await offload(write, abandon=True)
@@ -96,6 +106,13 @@ class Recorder:
             reporter.problem(
                 "recording_failed", getattr(error, "strerror", None) or "the disk is slow or the file full"
             )
+
+    def _place(self, until: float) -> None:
+        """Audio that follows on is appended as it is, so that jitter in the delay leaves no clicks."""
+        while self._sent and self._sent[0][0] < until:
+            at, audio = self._sent.popleft()
+            self._agent.add(audio, at + self.line_delay(), slack=0.0 if at > self._placed_until + 0.001 else inf)
+            self._placed_until = at + self._agent_format.seconds(len(audio))
 
     def _open(self) -> None:
         self._file = open(self._path, "wb", opener=partial(os.open, mode=0o600))  # noqa: SIM115

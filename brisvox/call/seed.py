@@ -7,6 +7,7 @@ import attrs
 from brisvox.model.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
 
 MAX_ITEMS, MAX_CHARACTERS, MAX_TEXT = 128, 32_000, 4000
+_STRIKES = 3
 SEED_GRACE = 5.0
 """A session that dies sooner than this after being seeded may have refused the seed."""
 
@@ -51,13 +52,16 @@ def recap(entries: Sequence[Entry]) -> Note:
 class SeedGuard:
     """Some services close the socket on a history that they dislike, and would do so for every new session.
 
-    A flapping network looks the same, so memory is given up last: first the history goes as one plain note, and only
-    if sessions still die is it left out. If a session dies even then, the history was not the cause.
+    An outage looks much the same, so memory is given up last. First the history goes as one plain note. Only if
+    sessions still die is it left out, and if one dies even then, the history was not the cause.
     """
 
     since: int = 0
     """Entries before this number are left out."""
+    in_doubt: bool = False
+    """No service said that it refused them, so they get one more try once a session works."""
     _strikes: int = 0
+    _tried_again: bool = False
 
     @property
     def as_note(self) -> bool:
@@ -68,10 +72,13 @@ class SeedGuard:
 
     def died_young(self, *, refusal: bool, next_entry: int) -> bool:
         """Returns whether the history is now left out."""
-        if self._strikes >= 3:
-            self.since = self._strikes = 0
+        if self._strikes >= _STRIKES:
+            self.since, self._strikes, self.in_doubt = 0, 1, False
             return False
         self._strikes += 2 if refusal else 1
-        if self._strikes >= 3:
-            self.since = next_entry
-        return self._strikes >= 3
+        if self._strikes >= _STRIKES:
+            self.since, self.in_doubt = next_entry, not (refusal or self._tried_again)
+        return self._strikes >= _STRIKES
+
+    def try_again(self) -> None:
+        self.since, self._strikes, self.in_doubt, self._tried_again = 0, _STRIKES - 1, False, True

@@ -51,7 +51,11 @@ class Turns:
 
     @property
     def idle(self) -> bool:
-        return self.speaking_since is None and not self.agent_busy
+        return self.speaking_since is None and not self.agent_busy and not self.desk.reply_due
+
+    @property
+    def response_timeout(self) -> float:
+        return self.options.response_timeout or self.serving.capabilities.response_timeout
 
     def signal(self, signal: signals.Signal, now: float) -> None:
         match signal:
@@ -63,7 +67,8 @@ class Turns:
                 self.voice.text(signal.item_id, signal.text)
                 return
             case signals.AgentAudioDone():
-                self.voice.item_done(signal.item_id, now)
+                if (response := self._progress(signal.response_id, now)) is not None and response.live:
+                    self.voice.item_done(signal.item_id, now)
                 return
             case signals.SpeechStarted() if self.serving.capabilities.server_vad and self.speaking_since is None:
                 self.caller_started(now, now)
@@ -244,10 +249,9 @@ class Turns:
             self.give_up_session(f"its responses keep failing ({reason or kind})")
 
     def _overdue_at(self) -> float:
-        capabilities = self.serving.capabilities
-        timeout = self.options.response_timeout or capabilities.response_timeout
+        timeout = self.response_timeout
         due = self.responses.overdue_at(timeout)
-        if self.speaking_since is not None and capabilities.server_vad:
+        if self.speaking_since is not None and self.serving.capabilities.server_vad:
             # The provider owes us the end of a turn that sounds over. Semantic VADs wait long, hence the margin.
             due = min(due, max(self.speaking_since, self.uplink.line.loud_at) + timeout * 1.25)
         return due

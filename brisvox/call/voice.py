@@ -36,6 +36,7 @@ class Voice:
         self._serving, self._history, self._reporter = serving, history, reporter
         self._max_buffered, self._wake = max_buffered, wake
         self._items: dict[str, Utterance] = {}  # the serving session's latest, kept for their late audio and text
+        self._latest: Utterance | None = None  # the active response's
 
     @property
     def ahead_of_session(self) -> bool:
@@ -55,6 +56,7 @@ class Voice:
             if is_new:
                 utterance.entry = self._history.reserve()
                 self.pump.enqueue(utterance)
+                self._latest = utterance
             self.pump.nudge(now)
             return True
         self._reporter.count("agent_audio_dropped_ms", round(seconds * 1000))
@@ -83,6 +85,9 @@ class Voice:
         for utterance in self.pump.utterances:
             if utterance.open:
                 self._close(utterance, whole=whole)
+            elif utterance is self._latest and not whole:
+                utterance.whole = False  # services call an item done even when a failure is what ended it
+        self._latest = None
         self.pump.nudge(now)
 
     def play(self, clip: Clip, text: str, now: float) -> None:

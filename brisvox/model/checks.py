@@ -1,4 +1,4 @@
-"""attrs validators whose errors say what to change. None passes them all."""
+"""attrs validators whose errors say what to change. None passes where it is the default."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,9 @@ Validator = Callable[[Any, Any, Any], None]
 
 def _number(wanted: str, accepts: Callable[[float], bool]) -> Validator:
     def check(owner: Any, field: Any, value: Any) -> None:
-        if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not accepts(value)):
+        if value is None and field.default is None:
+            return
+        if isinstance(value, bool) or not isinstance(value, int | float) or not accepts(value):
             raise ConfigError(f"{type(owner).__name__}.{field.name} must be {wanted}, not {value!r}")
 
     return check

@@ -1,5 +1,6 @@
 """Reports and histories as JSON. What one release stored, every later release must open whole."""
 
+import json
 from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
@@ -36,7 +37,8 @@ def _converter() -> cattrs.Converter:
 
 def _dump(kind: str, value: object) -> str:
     fields = {"format": f"brisvox.{kind}", "version": VERSION, **_converter().unstructure(value)}
-    return msgspec.json.format(msgspec.json.encode(fields), indent=2).decode()
+    # Typed text can hold half a surrogate pair, which no file could be written with.
+    return json.dumps(fields, ensure_ascii=False, indent=2).encode(errors="replace").decode()
 
 
 def _parse(stored: str | bytes, kinds: tuple[str, ...]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A call's side effects: which must not run again, and which the model has yet to hear about.
 
 Every result reaches the model once, as an answer or as a note. A side effect is *settled* when the model had its
-result and the caller then heard a whole reply. One that is not settled when its answer is missed, its turn ends or
+result and the caller then heard a whole reply in that turn. One that is not settled when its answer is missed, its turn ends or
 its session is lost is an *orphan*: the model is likely to ask for it again.
 """
 
@@ -135,8 +135,10 @@ class Ledger:
             effect.orphan(now)
 
     def confirm(self) -> None:
+        """A reply in a later turn may be about something else, so an earlier turn's orphan stays one."""
         for effect in self._effects:
-            if effect.delivery is Delivery.TOLD and effect.result and effect.result.outcome != "unknown":
+            known = effect.result is not None and effect.result.outcome != "unknown"
+            if effect.in_this_turn and effect.delivery is Delivery.TOLD and known:
                 effect.delivery, effect.orphaned_at = Delivery.SETTLED, None
 
     def take_notes(self) -> list[str]:

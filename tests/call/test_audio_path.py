@@ -1,0 +1,151 @@
+"""Audio arrives whole, on time and unchanged, in both directions."""
+
+import random
+
+import pytest
+import trio
+
+from brisvox import CallOptions, Problem, ProviderLost
+from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, pcm16
+from brisvox.call import alarm
+from brisvox.model import commands
+from brisvox.net.load import loop_load
+from brisvox.testing import FakeRealtime, Say, ScriptedCaller, ScriptedProvider, speak
+from tests.call.kit import LONG, ask, calling, seen, words
+
+
+@pytest.mark.parametrize("format", [MULAW, ALAW, PCM_8K, PCM_16K, PCM_24K, pcm16(44100), pcm16(48000)])
+async def test_words_survive_every_format(autojump_clock, service, format):
+    async with calling(service(["Loud and clear."]), caller=ScriptedCaller(format)) as call:
+        assert await ask(call, "Can you hear me?") == "Loud and clear."
+
+    assert call.report.transcript[0].text == "Can you hear me?"
+
+
+@pytest.mark.parametrize("format", [MULAW, ALAW])
+async def test_g711_passes_through_untouched(autojump_clock, format):
+    fake = FakeRealtime(["Hello there."])
+    async with calling(fake, caller=ScriptedCaller(format)) as call:
+        await ask(call, "Hi")
+
+    assert speak("Hi", format).audio in fake.session.audio.audio
+    assert call.line.played.audio == speak("Hello there.", format).audio
+
+
+@pytest.mark.parametrize("format", [MULAW, PCM_16K, PCM_24K])
+async def test_uneven_and_odd_chunks_change_no_sample(autojump_clock, format):
+    results = []
+    for sizes in [(), (1, 479, 481)]:
+        caller = ScriptedCaller(format)
+        caller.chunk_sizes = sizes
+        reply = Say("Hello there.", chunk_sizes=sizes)
+        fake = ScriptedProvider([reply], input_formats=(PCM_24K,), output_formats=(PCM_24K,))
+        async with calling(fake, caller=caller) as call:
+            await ask(call, "Hi")
+        results.append((caller.played.audio, fake.session.audio.audio.strip(b"\0")))
+
+    assert results[0] == results[1]
+
+
+async def test_half_a_sample_is_discarded_at_a_barge_in(autojump_clock):
+    fake = ScriptedProvider([Say(LONG, speed=1.5, chunk_sizes=(4801,)), "Clean again."], output_formats=(PCM_24K,))
+    async with calling(fake, caller=ScriptedCaller(PCM_24K)) as call:
+        await call.line.say("Go")
+        await call.line.wait_for_speech()
+        await ask(call, "Stop")
+
+        assert await call.line.hear() == "Clean again."
+
+
+async def test_late_timers_cause_no_drift_and_no_gap(autojump_clock, monkeypatch):
+    ring_by, chance = alarm.Alarm.ring_by, random.Random(1)
+    monkeypatch.setattr(
+        alarm.Alarm, "ring_by", lambda self, due: ring_by(self, due + (0.1 if chance.random() < 0.02 else 0.003))
+    )
+    async with calling(ScriptedProvider([Say(LONG, seconds=60)])) as call:
+        assert await ask(call, "Go") == LONG
+
+    [stretch] = call.line.stretches
+    assert not call.line.gaps
+    assert stretch.end - stretch.start == pytest.approx(60, abs=0.02)
+
+
+async def test_a_line_that_cannot_clear_gets_one_frame_at_a_time(autojump_clock):
+    async with calling(ScriptedProvider([LONG]), caller=ScriptedCaller(clear=False, marks=False)) as call:
+        assert await ask(call, "Go") == LONG
+
+    assert max(chunk.seconds for chunk in call.line.chunks) <= 0.021
+    assert max(chunk.due - chunk.at for chunk in call.line.chunks) <= 0.021
+    assert not call.line.gaps
+
+
+async def test_a_congested_line_is_sent_nothing_and_loses_nothing(autojump_clock):
+    async with calling(ScriptedProvider([LONG])) as call:
+        await call.line.say("Go")
+        await call.line.wait_for_speech()
+        call.line.congested, sent = True, len(call.line.chunks)
+        await trio.sleep(2)
+        assert len(call.line.chunks) == sent
+        call.line.congested = False
+        await call.wait_idle()
+
+    assert "".join(call.line.heard).replace(" ", "")[-30:] == LONG.replace(" ", "")[-30:]
+    assert call.line.played.seconds == pytest.approx(speak(LONG).seconds, abs=0.01)
+
+
+async def test_local_turns_send_a_pre_roll_then_the_speech_then_the_commit(autojump_clock):
+    fake = ScriptedProvider(["Yes."])
+    async with calling(fake, turns="manual") as call:
+        await trio.sleep(5)
+        assert not fake.session.audio.audio
+        await ask(call, "Hello there")
+
+    speech, audio = speak("Hello there").audio, fake.session.audio.audio
+    assert MULAW.seconds(audio.index(speech)) == pytest.approx(0.3, abs=0.04)
+    kinds = [type(message) for message in fake.session.messages]
+    assert kinds == [commands.StartTurn, commands.CommitTurn, commands.RequestResponse]
+    assert fake.session.audio_received[-1].at <= fake.session.received[1].at
+
+
+async def test_what_is_said_during_a_stall_is_delivered(autojump_clock, service, turns):
+    fake = service(["Got it."])
+    async with calling(fake, turns=turns) as call:
+        fake.session.stop_reading()
+        await call.line.say("Said during the stall")
+        await trio.sleep(2)
+        fake.session.resume_reading()
+
+        assert await call.line.hear() == "Got it."
+    assert words(call.report.transcript)[0] == "Said during the stall"
+    assert not seen(call, Problem, ProviderLost)
+
+
+async def test_a_long_stall_drops_the_oldest_audio_and_counts_it(autojump_clock):
+    fake = ScriptedProvider()
+    async with calling(fake, options=CallOptions(max_held_audio=2)) as call:
+        fake.session.stop_reading()
+        await call.line.say("lost", seconds=1)
+        await trio.sleep(3)
+        await call.line.say("kept", seconds=1)
+        fake.session.resume_reading()
+        await call.line.hear()
+
+    assert words(call.report.transcript)[0] == "kept"
+    assert call.report.counters["caller_audio_dropped_ms"] == pytest.approx(3000, abs=100)
+
+
+@pytest.mark.parametrize("noise", [0, 0.003])
+async def test_batching_under_load_delays_neither_end_of_a_turn(autojump_clock, noise):
+    runs = []
+    for busy in (False, True):
+        loop_load().busy = busy
+        fake = ScriptedProvider()
+        async with calling(fake, caller=ScriptedCaller(noise=noise)) as call:
+            await trio.sleep(5.03)
+            await ask(call, "Hello there")
+        times = [round(sent.at - call.line.started_at, 3) for sent in fake.session.sent[:2]]
+        runs.append((times, len(fake.session.audio_received)))
+
+    (calm_times, calm_messages), (busy_times, busy_messages) = runs
+    assert busy_times == calm_times
+    assert busy_messages < calm_messages * 0.6

@@ -1,0 +1,21 @@
+import pytest
+
+from brisvox import testing
+
+
+@pytest.fixture(params=["ScriptedProvider", "FakeRealtime", "FakeGemini"])
+def service(request):
+    """Each kind of fake service: make one from a script, then take its ``provider()``."""
+    return getattr(testing, request.param)
+
+
+@pytest.fixture(params=["FakeRealtime", "FakeGemini"])
+def wire_service(request):
+    """The fake services that are reached through a real codec."""
+    return getattr(testing, request.param)
+
+
+@pytest.fixture(params=["server", "manual"])
+def turns(request):
+    """Each turn mode, as a provider's ``turn_detection``."""
+    return request.param
