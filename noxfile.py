@@ -30,7 +30,7 @@ def types(session):
 
 @nox.session
 def models(session):
-    """Real models on real speech. Needs Debian's pocketsphinx-testdata."""
+    """Real models and speech. Needs Debian's pocketsphinx-testdata, asterisk-core-sounds-en-wav, codec2-examples."""
     session.install("-e", ".[dev,local,listening]", "pip")
     session.run("pytest", "-m", "models", "-s", "--timeout=1800", *session.posargs)
 

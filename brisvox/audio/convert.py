@@ -1,9 +1,22 @@
 """From one audio format to another, by the cheapest route."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 
 from brisvox.audio import g711
 from brisvox.audio.formats import AudioFormat, Clip
+from brisvox.tasks import offload
+
+_loaded = False
+
+
+async def load_resampler() -> None:
+    """Import numpy off the event loop, where it would stall every call. A G.711 server never needs it."""
+    global _loaded
+    if not _loaded:
+        await offload(partial(import_module, "brisvox.audio.resample"))
+        _loaded = True
 
 
 class Converter:

@@ -14,6 +14,7 @@ from brisvox.call.speeches import Speech, Speeches
 from brisvox.call.turns import Turns
 from brisvox.errors import ConfigError, TransportError
 from brisvox.model.agent import Agent
+from brisvox.model.caller import checked_number
 from brisvox.model.entries import CallerTurn, Note
 from brisvox.model.events import DigitsPressed, HandedOff
 from brisvox.model.report import EndReason
@@ -75,7 +76,7 @@ class Control:
             raise ConfigError("this transport cannot transfer calls: use a carrier's, with its account")
         if self._transfer_tried:
             raise ConfigError("a call can be transferred only once, because a failed attempt may still take effect")
-        self._wind_down("transferred", announcement, number)
+        self._wind_down("transferred", announcement, checked_number(number))
 
     def hand_off(self, agent: Agent, *, announce: bool = True) -> None:
         check_agent(agent, self._link.providers, self._transport.capabilities)
@@ -196,7 +197,7 @@ class Control:
             # A carrier may end the stream before it answers the request, which must not be mistaken for a hang-up.
             with trio.fail_after(_TRANSFER_TIMEOUT, shield=True):
                 await self._transport.transfer(number)
-        except (TransportError, ConfigError, trio.TooSlowError) as error:
+        except (TransportError, trio.TooSlowError) as error:
             self._turns.reporter.problem("transfers_failed", str(error) or "the carrier did not answer")
             self._ending, self._turns.desk.winding_down = None, False
             self.note(_TRANSFER_FAILED)

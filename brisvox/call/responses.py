@@ -26,6 +26,7 @@ class Response:
     progress_at: float
     live: bool
     """Its output is still wanted."""
+    request_id: int | None = None
     spoke: bool = False
     calls: list[ToolCall] = attrs.Factory(list)
 
@@ -73,6 +74,11 @@ class Responses:
 
     def refused(self, request_id: int, now: float) -> bool:
         """Returns whether that was the request we were waiting on. It is owed again."""
+        if (active := self.active) is not None and active.live and active.request_id == request_id:
+            # The service began this one by itself, and a codec that cannot tell whose it is took it for ours.
+            self.owe(active.want)
+            active.request_id, active.want = None, Want()
+            return True
         if self._awaited is None or self._awaited.request_id != request_id:
             return False
         self.owe(self._awaited.want)
@@ -88,7 +94,7 @@ class Responses:
             want, self._awaited = self._awaited.want, None
         elif live and self._awaited is None and self.owed is not None and not self.owed.instructions:
             want, self.owed = self.owed, None
-        self.active = Response(response_id, want, now, live)
+        self.active = Response(response_id, want, now, live, request_id)
         return self.active
 
     def finish(self, now: float) -> None:

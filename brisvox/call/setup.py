@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from brisvox.audio import MULAW
+from brisvox.audio.convert import load_resampler
 from brisvox.errors import ConfigError
 from brisvox.model.agent import Agent
 from brisvox.model.listening import ListeningSetup
@@ -49,6 +50,9 @@ async def check_call(
     for provider in providers:
         await provider.prepare()
     check_agent(agent, providers, line)
+    configs = [session_config(agent, provider, line) for provider in providers]
+    if any((each.input_format, each.output_format) != (line.input_format, line.output_format) for each in configs):
+        await load_resampler()
     listening, server_vad = agent.listening, all(provider.capabilities.server_vad for provider in providers)
     if listening is None and not server_vad:
         from brisvox.listening import Listening

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import trio
 
-from brisvox.audio import MULAW
 from brisvox.call.api import open_call
 from brisvox.call.setup import check_call
 from brisvox.cli.loading import make_provider
@@ -35,9 +34,6 @@ class AgentHandler:
     async def prepare(self) -> None:
         """Refuse what cannot work, and load now what would otherwise stall the first calls."""
         await check_call(self._agent, self._providers)
-        abilities = [provider.capabilities for provider in self._providers]
-        if any((can.input_for(MULAW), can.output_for(MULAW)) != (MULAW, MULAW) for can in abilities):
-            import_module("brisvox.audio.resample")
         if self._reports:
             import_module("brisvox.model.stored")
 

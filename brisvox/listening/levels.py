@@ -1,15 +1,14 @@
 """Loudness, as mean amplitude on the 16-bit scale."""
 
-from array import array
 from collections import deque
+
+from brisvox.audio import PCM_16K, level_meter
 
 FRAME = 0.02
 
 
-def level(pcm: bytes) -> float:
-    """Of every sample: unlike ``audio.level_meter``, it neither saturates nor misses tones of certain pitches."""
-    samples = array("h", pcm)
-    return sum(map(abs, samples)) / len(samples)
+level = level_meter(PCM_16K)
+"""Of PCM16 at any rate."""
 
 
 class NoiseGate:

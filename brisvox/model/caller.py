@@ -1,8 +1,11 @@
 """Who is calling."""
 
+import re
 from collections.abc import Mapping
 
 import attrs
+
+from brisvox.errors import ConfigError
 
 
 @attrs.frozen(kw_only=True)
@@ -14,3 +17,9 @@ class CallerInfo:
     dialled: str = ""
     carrier_call_id: str = ""
     parameters: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+
+
+def checked_number(number: str) -> str:
+    if not isinstance(number, str) or not re.fullmatch(r"\+[1-9][0-9]{1,14}", number):
+        raise ConfigError("a transfer needs a number in E.164 form, such as +15550100")
+    return number

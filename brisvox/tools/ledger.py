@@ -1,8 +1,8 @@
 """A call's side effects: which must not run again, and which the model has yet to hear about.
 
 Every result reaches the model once, as an answer or as a note. A side effect is *settled* when the model had its
-result and the caller then heard a whole reply in that turn. One that is not settled when its answer is missed, its turn ends or
-its session is lost is an *orphan*: the model is likely to ask for it again.
+result and the caller then heard a whole reply in that turn. One that is not settled when its answer is missed, its
+turn ends or its session is lost is an *orphan*: the model is likely to ask for it again.
 """
 
 import enum

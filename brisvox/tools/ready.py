@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from brisvox.errors import ConfigError
+from brisvox.model.caller import checked_number
 from brisvox.model.tools import Tool
 from brisvox.tools.context import ToolContext
 from brisvox.tools.function import tool
@@ -25,6 +26,8 @@ def transfer_tool(destinations: Mapping[str, str]) -> Tool:
     numbers = dict(destinations) if isinstance(destinations, Mapping) else {}
     if not numbers or not all(isinstance(text, str) and text.strip() for entry in numbers.items() for text in entry):
         raise ConfigError('transfer_tool needs names with their numbers, such as {"front desk": "+15550100"}')
+    for number in numbers.values():
+        checked_number(number)
 
     async def transfer(context: ToolContext, destination: str) -> str:
         """Transfer the caller to someone else. This ends your part in the call.

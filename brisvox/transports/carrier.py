@@ -12,7 +12,7 @@ from pybase64 import b64decode, b64encode
 
 from brisvox.audio import MULAW, AudioFormat
 from brisvox.errors import TransportError
-from brisvox.model.caller import CallerInfo
+from brisvox.model.caller import CallerInfo, checked_number
 from brisvox.model.transport import TransportCapabilities, TransportListener
 from brisvox.net.socket import MessageSocket
 from brisvox.transports.rest import Resource
@@ -20,7 +20,6 @@ from brisvox.transports.websocket import UNREADABLE, CallerLeft, SocketTransport
 
 T = TypeVar("T")
 
-_E164 = re.compile(r"\+[1-9][0-9]{1,14}")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WHITESPACE = {ord(character): f"&#{ord(character)};" for character in "\t\n\r"}
 
@@ -114,8 +113,7 @@ class CarrierStream(SocketTransport):
     async def transfer(self, number: str) -> None:
         if self._call is None:
             raise TransportError("a transfer needs the carrier's credentials: accept the stream with an account")
-        if not _E164.fullmatch(number):
-            raise TransportError("a transfer needs a number in E.164 form, such as +15550100")
+        checked_number(number)
         async with self._transferring:
             if not self._ours:
                 raise TransportError("the call has already ended or been transferred")

@@ -218,7 +218,10 @@ async def test_a_session_that_proves_itself_restores_the_budget(autojump_clock, 
     fake = ScriptedProvider()
     async with calling(fake, caller=ScriptedCaller(frame=0.1)) as call:
         for _ in range(8):
-            await (ask(call, "Hi") if proof == "an answer" else trio.sleep(130))
+            if proof == "an answer":
+                await ask(call, "Hi")
+            else:
+                await trio.sleep(130)
             fake.session.abort()
             await trio.sleep(0.1)
         assert await ask(call, "Hi") == "Okay."

@@ -165,6 +165,7 @@ def generator():
         (lambda: tool(lambda: None, name="a", timeout=0), "above 0"),
         (lambda: tool(lambda: None, name="a", needs="keypad"), "a set of"),
         (lambda: transfer_tool({}), "front desk"),
+        (lambda: transfer_tool({"desk": "555-0100"}), "E.164"),
         (lambda: transfer_tool({"desk": 15550100}), "front desk"),
     ],
 )

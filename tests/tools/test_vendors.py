@@ -23,12 +23,7 @@ async def test_three_calls_in_one_response_get_three_outputs_and_one_request(aut
     assert service.refusals == []
 
 
-MISTAKEN = pytest.mark.xfail(
-    reason="until it has seen metadata echoed, the codec takes the service's response for ours"
-)
-
-
-@pytest.mark.parametrize("earlier", [1, pytest.param(0, marks=MISTAKEN)], ids=["later request", "first request"])
+@pytest.mark.parametrize("earlier", [1, 0], ids=["later request", "first request"])
 async def test_a_request_that_collides_with_the_service_s_own_response_is_sent_again_once(autojump_clock, earlier):
     @tool(read_only=True)
     async def race():

@@ -108,7 +108,7 @@ async def test_the_carriers_certificate_is_verified(tmp_path, monkeypatch):
 async def test_only_a_phone_number_is_dialled(kind):
     async with call(kind) as (line, api):
         for number in ["", "5550100", "+1555</Dial><Say>", "+15550100\n", "+1٢٣٤"]:
-            with pytest.raises(TransportError, match=r"E\.164"):
+            with pytest.raises(ConfigError, match=r"E\.164"):
                 await line.transport.transfer(number)
         assert api.requests == 0
 
