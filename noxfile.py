@@ -54,3 +54,24 @@ def soak(session):
     """Thousands of calls, overload, and a rolling restart behind haproxy."""
     session.install("-e", ".[dev]")
     session.run("pytest", "-m", "slow", "-s", "--timeout=1800", *session.posargs)
+
+
+@nox.session
+def fuzz(session):
+    """Every parser under atheris. For a long run: nox -s fuzz -- --seconds 300"""
+    session.install("-e", ".[dev]", "atheris")
+    session.run("python", "-m", "fuzz", *(session.posargs or ["--seconds", "10"]))
+
+
+@nox.session
+def mutants(session):
+    """Break a copy of the source in known ways, and fail if the tests miss one."""
+    session.install("-e", ".[dev]")
+    session.run("python", "-m", "tests.mutants", *session.posargs)
+
+
+@nox.session
+def bench(session):
+    """The tables of docs/performance.md. Run it on a quiet machine with two cores or more."""
+    session.install("-e", ".[dev,listening]")
+    session.run("python", "-m", "benchmarks", *session.posargs)
