@@ -35,11 +35,15 @@ def test_an_example_runs_and_passes_its_own_tests(code, monkeypatch):
     exec(code, vars(module))
 
     for name, test in list(vars(module).items()):
-        if name.startswith("test_") and inspect.iscoroutinefunction(test):
+        if not name.startswith("test_"):
+            continue
+        if not inspect.iscoroutinefunction(test):
+            test()
+        elif "autojump_clock" in inspect.signature(test).parameters:
             clock = trio.testing.MockClock(autojump_threshold=0)
             trio.run(test, clock, clock=clock)
-        elif name.startswith("test_"):
-            test()
+        else:
+            trio.run(test)
 
 
 @pytest.mark.usefixtures("_keys")
