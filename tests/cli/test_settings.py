@@ -110,9 +110,10 @@ def test_all_faults_are_reported_together_with_their_paths(load):
         ("#" * 2**21, {}, "too large"),
         ("", {"BRISVOX_SERVER_PROT": "1"}, "no setting for BRISVOX_SERVER_PROT"),
         ("", {"BRISVOX_SERVER_AUTH": "no"}, "true or false"),
+        ("", {"BRISVOX_SERVER_ORIGINS": "[" * 5000}, "a list at server.origins"),
         ("server = 1", {"BRISVOX_SERVER_PORT": "1"}, "a table at server"),
     ],
-    ids=["syntax", "encoding", "size", "misspelt variable", "vague variable", "not a table"],
+    ids=["syntax", "encoding", "size", "misspelt variable", "vague variable", "nested variable", "not a table"],
 )
 def test_what_cannot_be_read_is_named(load, text, variables, expected):
     with pytest.raises(ConfigError, match=expected):
