@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of everything that Brisvox parses. Run ``python -m fuzz --help``."""
