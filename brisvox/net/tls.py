@@ -5,6 +5,7 @@ import os
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 import trio
 
@@ -13,29 +14,30 @@ from brisvox.tasks import offload
 _RECORD = 16 * 1024
 _SLICE = 4 * 1024  # a memory BIO never shrinks, so it is given little at a time: 30 KB less for each session
 
-_contexts: dict[tuple[str | None, str | None], ssl.SSLContext] = {}
+_contexts: dict[tuple[str | None, ...], ssl.SSLContext] = {}
 
 
-def tls_context() -> ssl.SSLContext:
+def tls_context(scheme: Literal["wss", "https"] = "wss") -> ssl.SSLContext:
     """The shared client context. It trusts the system's authorities, or ``SSL_CERT_FILE`` and ``SSL_CERT_DIR``.
 
-    The first call takes tens of milliseconds, so make it off the event loop.
+    The first call takes tens of milliseconds, so make it off the event loop. Each scheme has its own, because an
+    HTTP client sets ALPN on the context that it is given, which would change every later WebSocket's handshake.
     """
-    trust = _trust()
-    if trust not in _contexts:
+    key = _key(scheme)
+    if key not in _contexts:
         context = ssl.create_default_context()
         context.options |= ssl.OP_NO_RENEGOTIATION  # a write must never have to wait for a read
-        _contexts.setdefault(trust, context)
-    return _contexts[trust]
+        _contexts.setdefault(key, context)
+    return _contexts[key]
 
 
 async def load_tls_context() -> ssl.SSLContext:
     """``tls_context()``, built in a thread if nobody has built it yet."""
-    return _contexts.get(_trust()) or await offload(tls_context)
+    return _contexts.get(_key("wss")) or await offload(tls_context)
 
 
-def _trust() -> tuple[str | None, str | None]:
-    return os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+def _key(scheme: str) -> tuple[str | None, ...]:
+    return scheme, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
 
 
 class Tls:

@@ -72,7 +72,7 @@ def _new_client(headers: Mapping[str, str]) -> "httpx2.AsyncClient":
 
     timeout = httpx2.Timeout(None, connect=_CONNECT_TIMEOUT)
     try:
-        return httpx2.AsyncClient(headers=headers, verify=tls_context(), timeout=timeout)
+        return httpx2.AsyncClient(headers=headers, verify=tls_context("https"), timeout=timeout)
     except (ImportError, ValueError, httpx2.InvalidURL):
         raise TransportError("the proxy named in the environment cannot be used to reach the carrier") from None
 
