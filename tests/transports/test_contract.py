@@ -232,8 +232,8 @@ async def test_a_wrong_opening_is_refused_without_waiting(kind, wire, opening):
 
 @every_wire
 async def test_a_caller_who_leaves_before_starting_is_an_error_of_ours(kind, wire):
-    async with connect(kind(), wire) as (near, far):
-        await far.socket.aclose()
+    async with connect(kind(), wire) as (near, far), trio.open_nursery() as nursery:
+        nursery.start_soon(far.socket.aclose)  # it waits for our answer, and so for us to read
         with pytest.raises(TransportError, match="before the call started"):
             await kind.transport.accept(near)
 
