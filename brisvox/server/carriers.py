@@ -87,7 +87,7 @@ class Twilio(Carrier):
 
     def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
         super().__init__(options, credentials.twilio_auth_token)
-        self._account = TwilioAccount(self._secret) if self._secret else None
+        self._account = TwilioAccount(self._secret, api_url=options.twilio_api_url) if self._secret else None
 
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
         transport = await TwilioTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
@@ -126,7 +126,8 @@ class Telnyx(Carrier):
 
     def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
         super().__init__(options, credentials.telnyx_token)
-        self._account = TelnyxAccount(credentials.telnyx_api_key) if credentials.telnyx_api_key else None
+        key = credentials.telnyx_api_key
+        self._account = TelnyxAccount(key, options.telnyx_api_url) if key else None
 
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
         return await TelnyxTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)

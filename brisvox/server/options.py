@@ -8,6 +8,7 @@ import attrs
 
 from brisvox.errors import ConfigError
 from brisvox.model.checks import between, positive
+from brisvox.transports import rest, telnyx, twilio
 
 _ORIGIN = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?"
 _port = between(0, 65535)
@@ -34,6 +35,8 @@ class ServerOptions:
     browser: bool = True
     origins: tuple[str, ...] = attrs.field(default=(), validator=_check_origins)
     twilio_fixed_url: bool = False
+    twilio_api_url: str = attrs.field(default=twilio.API_URL, validator=rest.check_api_url)
+    telnyx_api_url: str = attrs.field(default=telnyx.API_URL, validator=rest.check_api_url)
     token_lifetime: float = attrs.field(default=60.0, validator=between(0.001, 3600))
     max_calls: int = attrs.field(default=1000, validator=positive)
     max_lag: float = attrs.field(default=0.05, validator=positive)

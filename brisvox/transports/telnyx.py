@@ -19,6 +19,7 @@ from brisvox.transports.limits import OPENING_TIMEOUT
 from brisvox.transports.reorder import Reorder
 from brisvox.transports.websocket import Connection, read_opening
 
+API_URL = "https://api.telnyx.com"
 _FORMATS = {("PCMU", 8000, 1): MULAW, ("PCMA", 8000, 1): ALAW}
 _SHORTEST_CHUNK = MULAW.size(0.02)
 _HANG_UP_TIMEOUT = 2.0
@@ -29,7 +30,7 @@ class TelnyxAccount:
     """What hanging up and transferring need."""
 
     api_key: str = attrs.field(repr=False, validator=rest.check_secret)
-    api_url: str = attrs.field(default="https://api.telnyx.com", validator=rest.check_api_url)
+    api_url: str = attrs.field(default=API_URL, validator=rest.check_api_url)
 
 
 class _MediaFormat(msgspec.Struct):

@@ -19,6 +19,7 @@ from brisvox.transports.carrier import CarrierStream, read_start, stream_markup
 from brisvox.transports.limits import OPENING_TIMEOUT
 from brisvox.transports.websocket import Connection, read_opening
 
+API_URL = "https://api.twilio.com"
 _DEFAULT_PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80}
 
 
@@ -28,7 +29,7 @@ class TwilioAccount:
 
     auth_token: str = attrs.field(repr=False, validator=rest.check_secret)
     account_sid: str | None = attrs.field(default=None, validator=attrs.validators.optional(rest.check_secret))
-    api_url: str = attrs.field(default="https://api.twilio.com", validator=rest.check_api_url)
+    api_url: str = attrs.field(default=API_URL, validator=rest.check_api_url)
 
 
 class _MediaFormat(msgspec.Struct, rename="camel"):

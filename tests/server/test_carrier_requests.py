@@ -1,0 +1,47 @@
+"""Transfers and hang-ups of calls that came through ``serve``, against a fake of each carrier's API."""
+
+import json
+
+import pytest
+
+from brisvox import Agent, ConfigError, open_call
+from brisvox.server import Credentials, ServerOptions
+from brisvox.testing import ScriptedProvider
+from tests.server.clients import connect, start, until
+from tests.transports.carrier_api import SECRET, carrier_api
+from tests.transports.dialects import Telnyx, Twilio
+
+NUMBER = "+15550123"
+CREDENTIALS = Credentials(twilio_auth_token=SECRET, telnyx_api_key=SECRET, telnyx_token=None, browser_token=None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "action", "reason"),
+    [
+        (Twilio, ("transfer", NUMBER), "transferred"),
+        (Telnyx, ("transfer", NUMBER), "transferred"),
+        (Telnyx, ("hangup",), "hung_up"),
+    ],
+)
+async def test_the_request_goes_to_the_configured_api(nursery, monkeypatch, kind, action, reason):
+    monkeypatch.setenv("no_proxy", "*")
+    reports = []
+
+    async def answer(transport):
+        async with open_call(transport, Agent("Help."), ScriptedProvider()) as call:
+            await (call.hang_up() if reason == "hung_up" else call.transfer(NUMBER))
+        reports.append(call.report)
+
+    async with carrier_api() as api:
+        urls = {"twilio_api_url": api.url, "telnyx_api_url": api.url}
+        server = await start(nursery, answer, credentials=CREDENTIALS, auth=False, **urls)
+        async with connect(server.port, f"/{kind.__name__.lower()}", json.loads(kind().opening()[-1][0])):
+            await until(lambda: reports)
+
+    assert (api.actions, reports[0].end_reason) == ([action], reason)
+
+
+@pytest.mark.parametrize("setting", ["twilio_api_url", "telnyx_api_url"])
+def test_a_carriers_key_is_never_sent_in_the_clear(setting):
+    with pytest.raises(ConfigError, match=f"{setting} must be an https"):
+        ServerOptions(**{setting: "http://api.example.com"})
