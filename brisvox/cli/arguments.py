@@ -31,6 +31,7 @@ def _add_agent(parser: argparse.ArgumentParser) -> None:
     add("--provider", choices=get_args(ProviderName), help="who runs the model (default: local, which needs no key)")
     add("--model", help="the provider's model")
     add("--provider-url", metavar="URL", help="another address for the provider, such as a compatible server")
+    add("--allow-plaintext", action="store_true", default=None, help="let that address be ws:// on another host")
 
 
 def _add_serve(parser: argparse.ArgumentParser) -> None:

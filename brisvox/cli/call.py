@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     report_to = sys.stdout if args.json else None
     with redirect_stdout(sys.stderr if args.json else sys.stdout):  # the agent's own code may print too
         agent = load_agent(args.agent)
-        provider = make_provider(args.provider, args.model, args.provider_url)
+        provider = make_provider(args.provider, args.model, args.provider_url, bool(args.allow_plaintext))
         return trio.run(_until_interrupted, args, fit_to_demo_model(agent, provider), provider, turns, report_to)
 
 

@@ -27,7 +27,7 @@ class AgentHandler:
     def __init__(self, agent: Agent, settings: Settings) -> None:
         self._agent, self._options = agent, settings.call
         choices = settings.provider, *settings.provider.fallbacks
-        self._providers = [make_provider(choice.name, choice.model, choice.url) for choice in choices]
+        self._providers = [make_provider(each.name, each.model, each.url, each.allow_plaintext) for each in choices]
         self._reports = _folder(settings.output.reports, "reports")
         self._recordings = _folder(settings.output.recordings, "recordings")
 

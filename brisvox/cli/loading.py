@@ -19,10 +19,13 @@ _DEMO = Agent("You are a friendly voice assistant. Answer in one or two short sp
 _PROVIDERS = {"local": "LocalModels", "openai": "OpenAIRealtime", "gemini": "GeminiLive"}
 
 
-def make_provider(name: ProviderName | None, model: str | None, url: str | None) -> Provider:
+def make_provider(name: ProviderName | None, model: str | None, url: str | None, allow_plaintext: bool) -> Provider:
     """What is None takes its default."""
     build = getattr(providers, _PROVIDERS[name or "local"])
-    provider: Provider = build(*([model] if model else []), **({"url": url} if url else {}))
+    options: dict[str, object] = {"url": url} if url else {}
+    if name not in (None, "local"):  # a chat endpoint is sent no key from here, and may always be http://
+        options["allow_plaintext"] = allow_plaintext
+    provider: Provider = build(*([model] if model else []), **options)
     return provider
 
 

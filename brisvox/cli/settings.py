@@ -14,6 +14,7 @@ from brisvox.model.options import CallOptions
 from brisvox.server.options import ServerOptions
 
 _MAX_FILE = 1024 * 1024
+_OF_ONE_PROVIDER = "model", "url", "allow_plaintext"
 
 
 @attrs.frozen(kw_only=True)
@@ -21,6 +22,7 @@ class ProviderChoice:
     name: ProviderName
     model: str | None = None
     url: str | None = attrs.field(default=None, repr=False)
+    allow_plaintext: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -85,7 +87,9 @@ def _apply_flags(settings: Settings, args: argparse.Namespace) -> Settings:
         settings,
         server=attrs.evolve(settings.server, **given(**{name: getattr(args, name) for name in server_flags})),
         process=attrs.evolve(settings.process, **given(workers=args.workers)),
-        provider=attrs.evolve(provider, **given(model=args.model, url=args.provider_url)),
+        provider=attrs.evolve(
+            provider, **given(model=args.model, url=args.provider_url, allow_plaintext=args.allow_plaintext)
+        ),
     )
 
 
@@ -117,7 +121,7 @@ def _apply_environment(data: dict[str, Any], environment: Mapping[str, str]) -> 
     provider = data.get("provider")
     chosen = environment.get("BRISVOX_PROVIDER_NAME")
     if chosen and isinstance(provider, dict) and chosen != provider.get("name", "local"):
-        data["provider"] = {key: value for key, value in provider.items() if key not in ("model", "url")}
+        data["provider"] = {key: value for key, value in provider.items() if key not in _OF_ONE_PROVIDER}
     for name in variables:
         (*tables, key), field = known[name]
         table: Any = data

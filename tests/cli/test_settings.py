@@ -5,8 +5,9 @@ from pathlib import Path
 import attrs
 import pytest
 
-from brisvox import ConfigError, Prices
+from brisvox import Agent, ConfigError, Prices
 from brisvox.cli.arguments import build_parser
+from brisvox.cli.handler import AgentHandler
 from brisvox.cli.settings import ProviderSettings, Settings, load_settings, walk
 from brisvox.server import Credentials
 
@@ -66,7 +67,7 @@ def test_flags_override_the_environment_which_overrides_the_file(load):
 
 
 def test_another_provider_does_not_inherit_the_first_ones_model_or_url(load):
-    text = '[provider]\nname = "openai"\nmodel = "m"\nurl = "wss://gateway.example"'
+    text = '[provider]\nname = "openai"\nmodel = "m"\nurl = "ws://gateway.example"\nallow_plaintext = true'
 
     for settings in load(text, "--provider=gemini"), load(text, BRISVOX_PROVIDER_NAME="gemini"):
         assert settings.provider == ProviderSettings(name="gemini")
@@ -118,3 +119,15 @@ def test_all_faults_are_reported_together_with_their_paths(load):
 def test_what_cannot_be_read_is_named(load, text, variables, expected):
     with pytest.raises(ConfigError, match=expected):
         load(text, **variables)
+
+
+def test_a_provider_on_another_host_is_reached_in_the_clear_only_if_that_is_allowed(load, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    text, agent = '[provider]\nname = "openai"\nurl = "ws://gateway.example"\n', Agent("Help.")
+    with pytest.raises(ConfigError, match="allow_plaintext"):
+        AgentHandler(agent, load(text))
+
+    AgentHandler(agent, load(text, "--allow-plaintext"))
+    AgentHandler(agent, load(text + "allow_plaintext = true"))
+    with pytest.raises(ConfigError, match="allow_plaintext"):
+        AgentHandler(agent, load(text + 'fallbacks = [{name = "openai", url = "ws://b.example"}]', "--allow-plaintext"))
