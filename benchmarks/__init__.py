@@ -1,0 +1,1 @@
+"""The project's benchmark. Run ``python -m benchmarks --help`` in the checkout."""

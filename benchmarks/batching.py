@@ -1,0 +1,91 @@
+"""Whether batching makes a provider's VAD hear the start or the end of real speech any later."""
+
+import math
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import trio
+import webrtcvad
+
+from benchmarks.conversation import FRAME
+from benchmarks.growth import simulate
+from benchmarks.tables import table
+from brisvox import Agent, Clip, open_call, read_clip
+from brisvox.audio import MULAW, PCM_8K, PCM_16K, Converter
+from brisvox.net.load import loop_load
+from brisvox.testing import ScriptedCaller, ScriptedProvider
+
+_CLIPS = Path("/usr/share/pocketsphinx/test/data")
+_NOISES = (-math.inf, -60, -50, -40, -30)  # dBFS
+_PAUSES = (3.0, 4.02, 5.06)  # before each saying of a clip; unequal, so that it falls at other points of a batch
+_MODE, _ONSET, _HANGOVER = 2, 0.1, 0.5
+
+
+def batching(options: Namespace) -> None:
+    paths = sorted([*_CLIPS.rglob("*.wav"), *_CLIPS.rglob("*.raw")])
+    if not paths:
+        print("\nBatching on real speech was skipped: install Debian's pocketsphinx-testdata.")
+        return
+    clips = {p.stem[-12:]: Clip(p.read_bytes(), PCM_16K) if p.suffix == ".raw" else read_clip(p) for p in paths}
+    method = (
+        f"{len(clips)} clips from pocketsphinx-testdata, each said {len(_PAUSES)} times on a mu-law line with white "
+        "noise, on the mock clock with the loop forced busy and forced calm. On the provider's side, WebRTC's VAD "
+        f"(mode {_MODE}) calls a start after {_ONSET * 1000:g} ms of speech and an end after {_HANGOVER * 1000:g} ms "
+        "of quiet. Each is *later* if the frame that decides it arrives later with batching than without."
+    )
+    columns = ("Noise dBFS", "Starts later", "Ends later", "Messages saved", "Saved in speech", "Clips with any later")
+    table("Batching on real speech", method, columns, (_row(clips, noise) for noise in _NOISES))
+
+
+def _row(clips: dict[str, Clip], noise: float) -> list:
+    delays, late_clips, messages = {"start": [], "end": []}, {}, Counter()
+    for name, clip in clips.items():
+        calm, busy = (simulate(_received, clip, noise, batches, messages) for batches in (False, True))
+        for (kind, at), (_, batched_at) in zip(_decisions(calm), _decisions(busy), strict=True):
+            delays[kind].append(delay := round(1000 * (batched_at - at)))
+            if delay:
+                late_clips[name] = None
+    saved = [f"{1 - messages[part, True] / messages[part, False]:.0%}" for part in ("all", "speech")]
+    return [
+        "none" if noise == -math.inf else noise,
+        *map(_later, delays.values()),
+        *saved,
+        ", ".join(late_clips) or "-",
+    ]
+
+
+def _later(delays: list[int]) -> str:
+    return f"{sum(map(bool, delays))} of {len(delays)}" + (f", by up to {max(delays)} ms" if any(delays) else "")
+
+
+async def _received(clip: Clip, noise: float, busy: bool, messages: Counter) -> list:
+    """The audio messages that reach the provider, with their times. They are also counted in ``messages``."""
+    loop_load().busy = busy
+    caller, fake = ScriptedCaller(noise=10 ** (noise / 20)), ScriptedProvider()
+    fake.vad_threshold = math.inf  # it only listens
+    async with open_call(caller, Agent("You listen."), fake):
+        for pause in _PAUSES:
+            await trio.sleep(pause)
+            await caller.say(clip)
+        await trio.sleep(2)
+        loop_load().busy = False  # so that both runs deliver the same audio
+        await trio.sleep(FRAME * 1.5)
+    records = fake.session.audio_received
+    messages["all", busy] += len(records)
+    messages["speech", busy] += sum(said.start < at <= said.end for at, _ in records for said in caller.spoken)
+    return records
+
+
+def _decisions(records: list) -> Iterator[tuple[str, float]]:
+    """Each start and end, with the time at which the frame that decides it arrived."""
+    vad, decode, size = webrtcvad.Vad(_MODE), Converter(MULAW, PCM_8K).convert, MULAW.size(FRAME)
+    speaking, contrary = False, 0
+    for at, audio in records:
+        for offset in range(0, len(audio), size):
+            voiced = vad.is_speech(decode(audio[offset : offset + size]), PCM_8K.rate)
+            contrary = contrary + 1 if voiced != speaking else 0
+            if contrary == round((_HANGOVER if speaking else _ONSET) / FRAME):
+                speaking, contrary = voiced, 0
+                yield "start" if speaking else "end", at

@@ -1,0 +1,142 @@
+"""Callers who talk, listen and interrupt, and the figures that they gather."""
+
+import random
+from collections import deque
+from functools import cache
+from itertools import cycle
+from math import inf
+
+import attrs
+import numpy as np
+import trio
+
+from benchmarks.conversation import BARGE_IN_SHARE, CALLER_SECONDS, CALLER_WORDS, FRAME, NOISE, PAUSE
+from brisvox.audio import AudioFormat
+from brisvox.audio.samples import from_samples, to_samples
+from brisvox.net.socket import ConnectFailed, SocketClosed
+from brisvox.testing.speech import cut, speak
+from brisvox.testing.timers import Timers
+
+GAP = 0.01  # a shorter silence inside an answer is left to the far end's jitter buffer
+_PATIENCE = 3.0
+
+
+@attrs.define
+class Tally:
+    """Times are in seconds."""
+
+    set_ups: list[float] = attrs.Factory(list)
+    answers: list[float] = attrs.Factory(list)
+    barge_ins: list[float] = attrs.Factory(list)
+    gaps: list[float] = attrs.Factory(list)
+    lags: list[float] = attrs.Factory(list)
+    """How late each frame was sent, which is the load's own fault."""
+    spoken_frames: int = 0
+    unanswered: int = 0
+
+
+@attrs.define
+class Crowd:
+    """Callers of one kind. ``silence`` is the quiet for which the VAD waits, which is not counted as delay."""
+
+    line: type
+    port: int
+    silence: float
+    timers: Timers
+    tally: Tally = attrs.Factory(Tally)
+    lost: int = 0
+
+    async def call(self, number: int) -> None:
+        caller = Caller(self, number)
+        try:
+            await caller.line.run(self.port, caller)
+        except (ConnectFailed, SocketClosed, OSError):
+            self.lost += 1
+        finally:
+            caller.gone = True
+
+
+class Caller:
+    def __init__(self, crowd: Crowd, number: int) -> None:
+        self.line, self.gone = crowd.line(), False
+        self._crowd, self._random = crowd, random.Random(number)
+        self._hiss, self._speech = cycle(_frames(self.line.format, 0)), deque()
+        self._marks = deque()
+        self._dialled_at = trio.current_time()
+        self._due = self._dialled_at + self._random.uniform(0, FRAME)
+        self._quiet_frames, self._turn_ended_at = inf, inf
+        self._waiting_since = self._dialled_at  # None while no answer is owed
+        self._dry_at = self._barge_in_at = inf
+        self._interrupted_at = None
+
+    def connected(self) -> None:
+        self._due += (trio.current_time() - self._due) // FRAME * FRAME + FRAME
+        self._crowd.timers.at(self._due, self._tick)
+
+    def play(self, size: int) -> None:
+        now, tally = trio.current_time(), self._crowd.tally
+        if self._waiting_since is not None:
+            if self._quiet_frames == inf:
+                tally.set_ups.append(now - self._dialled_at)
+            elif self._turn_ended_at < inf:
+                tally.answers.append(now - self._turn_ended_at)
+            self._waiting_since, self._interrupted_at, self._dry_at = None, None, now
+            interrupts = self._random.random() < BARGE_IN_SHARE
+            self._barge_in_at = now + self._random.uniform(1, 2.5) if interrupts else inf
+        elif now - self._dry_at > GAP and self._interrupted_at is None:
+            tally.gaps.append(now - self._dry_at)
+        self._dry_at = max(self._dry_at, now) + self.line.format.seconds(size)
+
+    def mark(self, name: str) -> None:
+        self._marks.append((self._dry_at, name))
+
+    def clear(self) -> None:
+        self._dry_at = trio.current_time()
+        if self._interrupted_at is not None:
+            self._crowd.tally.barge_ins.append(self._dry_at - self._interrupted_at)
+        while self._marks:
+            self.line.send_mark(self._marks.popleft()[1])
+
+    def _tick(self) -> None:
+        if self.gone:
+            return
+        now = trio.current_time()
+        self._crowd.tally.lags.append(now - self._due)
+        self._due += FRAME
+        self._crowd.timers.at(self._due, self._tick)
+        while self._marks and self._marks[0][0] <= now:
+            self.line.send_mark(self._marks.popleft()[1])
+        if not self._speech and self._wants_to_speak(now):
+            self._speech += _frames(self.line.format, self._random.choice(CALLER_SECONDS))
+            self._waiting_since, self._turn_ended_at = None, inf
+            self._interrupted_at = now if now < self._dry_at < inf else None
+        self.line.send_audio(self._next_frame(now))
+
+    def _wants_to_speak(self, now: float) -> bool:
+        if self._waiting_since is None:
+            return now >= min(self._barge_in_at, self._dry_at + PAUSE)
+        gave_up = now - self._waiting_since > _PATIENCE
+        self._crowd.tally.unanswered += gave_up
+        return gave_up
+
+    def _next_frame(self, now: float) -> bytes:
+        if self._speech:
+            self._crowd.tally.spoken_frames += 1
+            if len(self._speech) == 1:
+                self._quiet_frames, self._waiting_since = 0, now
+            return self._speech.popleft()
+        self._quiet_frames += 1
+        if self._quiet_frames == round(self._crowd.silence / FRAME):
+            self._turn_ended_at = now
+        return next(self._hiss)
+
+
+@cache
+def _frames(format: AudioFormat, seconds: float) -> list[bytes]:
+    """Test speech that rises and falls four times a second, as syllables do, over hiss. For 0, a stretch of hiss."""
+    samples = np.zeros(2 * format.rate, np.float32)
+    if seconds:
+        samples = to_samples(speak(CALLER_WORDS[: int(seconds / 0.07)], format, seconds).audio, format.encoding)
+        samples = samples * (0.2 + 1.3 * np.cos(4 * np.pi * np.arange(len(samples)) / format.rate) ** 2)
+    samples = samples + NOISE * np.random.default_rng(0).standard_normal(len(samples))
+    return list(cut(from_samples(samples.astype(np.float32), format.encoding), [format.size(FRAME)]))
