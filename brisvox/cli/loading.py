@@ -23,7 +23,7 @@ def make_provider(name: ProviderName | None, model: str | None, url: str | None,
     """What is None takes its default."""
     build = getattr(providers, _PROVIDERS[name or "local"])
     options: dict[str, object] = {"url": url} if url else {}
-    if name not in (None, "local"):  # a chat endpoint is sent no key from here, and may always be http://
+    if name not in (None, "local"):  # a chat endpoint may always be http://
         options["allow_plaintext"] = allow_plaintext
     provider: Provider = build(*([model] if model else []), **options)
     return provider

@@ -10,6 +10,7 @@ import trio
 import trustme
 
 from brisvox import ConfigError, TransportError
+from brisvox.net.tls import tls_context
 from brisvox.transports import TelnyxAccount, TwilioAccount
 from tests.transports.carrier_api import SECRET, carrier_api
 from tests.transports.dialects import ACCOUNT_SID, Telnyx, Twilio
@@ -208,3 +209,17 @@ def test_the_first_request_imports_nothing_on_the_event_loop(pytestconfig):
     command = [sys.executable, "-c", FIRST_REQUEST]
     result = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=False)
     assert (result.stderr, result.stdout.split()) == ("", [])
+
+
+async def test_a_request_to_the_carrier_leaves_the_websockets_tls_handshake_as_it_was(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    async with call(Twilio, ssl_context=context) as (line, _):
+        await line.transport.transfer(NUMBER)
+
+    hello = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        tls_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="example.com").do_handshake()
+    assert b"http/1.1" not in hello.read()
