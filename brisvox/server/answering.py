@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 import trio
 
 from brisvox.errors import BrisvoxError
+from brisvox.model.report import CallFailed
 from brisvox.model.transport import Transport
 from brisvox.server.logs import current_call_id
 from brisvox.server.metrics import Tally
@@ -36,12 +37,19 @@ class Answerer:
         try:
             with self._trace(transport):
                 await self._handler(transport)
-        except (Exception, SystemExit) as error:
-            self._tally.add("handler_failures")
-            if isinstance(error, BrisvoxError):
-                log.error("the call failed: %s", error)
-            else:
-                log.exception("the call's handler failed")
+        except* (Exception, SystemExit) as group:
+            for error in group.exceptions:
+                self._note(error, log)
         finally:
             await transport.aclose()
             log.info("closed after %.1f s", trio.current_time() - started)
+
+    def _note(self, error: BaseException, log: "logging.LoggerAdapter[logging.Logger]") -> None:
+        if isinstance(error, CallFailed) and error.report.end_reason == "transport_failed":
+            log.info("the caller's line failed: %s", error)  # as phones and browsers do every day
+            return
+        self._tally.add("handler_failures")
+        if isinstance(error, BrisvoxError):
+            log.error("the call failed: %s", error)
+        else:
+            log.error("the call's handler failed", exc_info=error)

@@ -1,5 +1,6 @@
 """Admission, draining and the handler's containment."""
 
+import logging
 import resource
 import time
 import uuid
@@ -9,9 +10,10 @@ import trio
 import trio.lowlevel
 from trio_websocket import ConnectionClosed
 
-from brisvox import ConfigError, serve
+from brisvox import Agent, ConfigError, open_call, serve
 from brisvox.server import ServerOptions
 from brisvox.server.admission import Admission, call_limit
+from brisvox.testing import ScriptedProvider
 from tests.server.clients import HOST, Echo, echoes, fetch, start, twilio_stream, until, upgrade
 
 
@@ -97,14 +99,15 @@ async def test_draining_ends_the_calls_that_outlast_its_deadline(nursery):
     assert (closed.value.reason.code, server.calls) == (1000, 0)
 
 
-@pytest.mark.parametrize("error", [RuntimeError("oops"), ExceptionGroup("oops", [KeyError()]), SystemExit("oops")])
-async def test_a_failing_handler_is_logged_and_loses_only_its_own_call(nursery, caplog, error):
+@pytest.mark.parametrize("error", [RuntimeError("oops"), SystemExit("oops")])
+@pytest.mark.parametrize("in_a_nursery", [False, True])
+async def test_a_failing_handler_is_logged_and_loses_only_its_own_call(nursery, caplog, error, in_a_nursery):
     echo, failed = Echo(), []
 
     async def answer(transport):
         if echo.transports:
             failed.append(transport.call_id)
-            raise error
+            raise BaseExceptionGroup("", [error]) if in_a_nursery else error
         await echo(transport)
 
     server = await start(nursery, answer, auth=False)
@@ -116,6 +119,23 @@ async def test_a_failing_handler_is_logged_and_loses_only_its_own_call(nursery, 
         assert await echoes(first)
 
     assert [(record.call_id, record.exc_info[1]) for record in caplog.records if record.exc_info] == [(*failed, error)]
+
+
+async def test_a_caller_whose_connection_breaks_is_no_failure_of_the_server(nursery, caplog):
+    async def answer(transport):
+        async with open_call(transport, Agent("Help."), ScriptedProvider()) as call:
+            await call.wait()
+
+    caplog.set_level(logging.INFO, "brisvox")
+    server = await start(nursery, answer, auth=False)
+    async with twilio_stream(server.port) as call:
+        await until(lambda: server.samples()["provider_sessions"])
+        await call._stream.aclose()
+    await until(lambda: server.calls == 0)
+
+    assert (server.samples()["calls_ended"], server.samples()["handler_failures"]) == ({"transport_failed": 1}, {})
+    assert "close code 1006" in caplog.text
+    assert {record.levelname for record in caplog.records} == {"INFO"}
 
 
 async def test_the_line_is_closed_when_the_handler_returns(nursery):
