@@ -1,6 +1,7 @@
 """What the server logs about calls and refusals."""
 
 import logging
+import re
 from contextvars import ContextVar
 
 import trio
@@ -24,6 +25,7 @@ class RefusalLog:
     def note(self, refusal: Refused) -> None:
         now = trio.current_time()
         self._quiet_until = {reason: until for reason, until in self._quiet_until.items() if until > now}
-        if refusal.kind != "not_found" and str(refusal) not in self._quiet_until:
-            self._quiet_until[str(refusal)] = now + _QUIET
+        reason = re.sub(r"\d+", "", str(refusal))  # a client chooses the numbers in some: its close code, say
+        if refusal.kind != "not_found" and reason not in self._quiet_until:
+            self._quiet_until[reason] = now + _QUIET
             logger.warning("refused (%s): %s", refusal.kind, refusal)

@@ -10,7 +10,19 @@ from trio_websocket import ConnectionClosed
 
 from brisvox.net.http import MAX_REQUEST, Refused
 from brisvox.server.lobby import Lobby
-from tests.server.clients import HOST, UPGRADE, echoes, fetch, read_reply, send, start, twilio_stream, until, upgrade
+from tests.server.clients import (
+    HOST,
+    UPGRADE,
+    connect,
+    echoes,
+    fetch,
+    read_reply,
+    send,
+    start,
+    twilio_stream,
+    until,
+    upgrade,
+)
 
 POST = b"POST /twilio/voice HTTP/1.1\r\nHost: x\r\n"
 BAD_REQUESTS = {
@@ -137,3 +149,13 @@ async def test_the_browser_can_be_turned_off_and_metrics_are_not_public(nursery)
     for path in "/", "/app.js", "/browser", "/metrics":
         assert (await upgrade(server.port, path)).status == 404
     assert (server.metrics_port, server.audiosocket_port) == (None, None)
+
+
+async def test_refusals_that_differ_only_in_a_number_are_logged_once(nursery, caplog):
+    server = await start(nursery, auth=False)
+    for code in range(4000, 4005):
+        async with connect(server.port, "/twilio", {"event": "connected"}) as socket:
+            await socket.aclose(code)
+    await until(lambda: server.samples()["refusals"].get("no_start") == 5)
+
+    assert caplog.text.count("before the call started") == 1
