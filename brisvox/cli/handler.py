@@ -21,11 +21,15 @@ from brisvox.tasks import offload
 logger = logging.getLogger(__name__)
 
 _WRITE_TIMEOUT = 10.0
+_PHONE_ONLY = (
+    "the page's calls will be refused, because a browser cannot be transferred: to use the page, leave out the tool "
+    "%s; to call by phone, set TWILIO_AUTH_TOKEN or TELNYX_API_KEY"
+)
 
 
 class AgentHandler:
     def __init__(self, agent: Agent, settings: Settings) -> None:
-        self._agent, self._options = agent, settings.call
+        self._agent, self._options, self._browser = agent, settings.call, settings.server.browser
         choices = settings.provider, *settings.provider.fallbacks
         self._providers = [make_provider(each.name, each.model, each.url, each.allow_plaintext) for each in choices]
         self._reports = _folder(settings.output.reports, "reports")
@@ -34,6 +38,8 @@ class AgentHandler:
     async def prepare(self) -> None:
         """Refuse what cannot work, and load now what would otherwise stall the first calls."""
         await check_call(self._agent, self._providers)
+        if self._browser and (tools := [tool.spec.name for tool in self._agent.tools if "transfer" in tool.needs]):
+            logger.warning(_PHONE_ONLY, ", ".join(tools))
         if self._reports:
             import_module("brisvox.model.stored")
 

@@ -17,6 +17,7 @@ from brisvox.transports.websocket import UNREADABLE, Connection, SocketTransport
 RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 88_200, 96_000)
 MAX_TEXT = 2000
 _TEXT_COST = 1.0  # a typed message makes the model answer, so it counts as this many seconds of audio
+_NOT_TAKEN = 4000, "The agent cannot take this call. The server's log may say why."
 
 
 class _Message(msgspec.Struct):
@@ -53,8 +54,13 @@ class BrowserTransport(SocketTransport):
     def __init__(self, socket: MessageSocket, rate: int) -> None:
         capabilities = TransportCapabilities(input_format=pcm16(rate), output_format=pcm16(rate), keypad=True)
         super().__init__(socket, capabilities, CallerInfo(transport="browser"))
+        self._taken = False
         self.watchers.append(self._show)
         self._tell({"type": "ready", "rate": rate, "call_id": self.call_id})
+
+    async def run(self, listener: TransportListener) -> None:
+        self._taken = True
+        await super().run(listener)
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
         if audio:
@@ -64,6 +70,9 @@ class BrowserTransport(SocketTransport):
 
     def clear(self) -> None:
         self._tell({"type": "clear"})
+
+    def _farewell(self) -> tuple[int, str]:
+        return super()._farewell() if self._taken else _NOT_TAKEN
 
     def _show(self, event: CallEvent) -> None:
         if message := caption(event):

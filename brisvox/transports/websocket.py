@@ -92,7 +92,11 @@ class SocketTransport(Transport):
 
     async def aclose(self) -> None:
         self._closed = True
-        await self._socket.aclose(*_close_frame(self._failure))
+        await self._socket.aclose(*self._farewell())
+
+    def _farewell(self) -> tuple[int, str]:
+        """The code and reason to close with."""
+        return _close_frame(self._failure)
 
     @abstractmethod
     def _receive(self, listener: TransportListener, data: bytes, binary: bool) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from brisvox import Agent, Keypad, end_call, tool
+from brisvox import Agent, Keypad, end_call, tool, transfer_tool
 from brisvox.testing import CallTool, Say, ScriptedProvider, speak
 from tests.browser.conftest import MICROPHONE
 
@@ -226,6 +226,13 @@ def test_a_model_that_refuses_the_call_is_explained(open_site, open_page):
     page = open_page(open_site(provider).server.link)
     press(page, "Start call")
     expect(page.get_by_role("alert")).to_contain_text("no connection to its model")
+
+
+def test_an_agent_that_a_browser_cannot_call_is_explained(open_site, open_page):
+    agent = Agent("Help.", tools=[transfer_tool({"desk": "+15550123"})])
+    page = open_page(open_site(ScriptedProvider(), agent).server.link)
+    press(page, "Start call")
+    expect(page.get_by_role("alert")).to_contain_text("The agent cannot take this call")
 
 
 def test_on_a_phone_long_words_wrap_and_the_newest_stay_in_view(open_site, open_page):

@@ -75,6 +75,7 @@ export class Line {
 
   #ended({ code, reason }) {
     if (code === 1000) this.#on.closed(null);
+    else if (code === 4000) this.#on.closed(new Problem("The call was refused", reason));
     else if (code === 1006) this.#on.closed(new Problem(...LOST));
     else this.#on.closed(new Problem("The server ended the call", reason || `It closed the connection with code ${code}.`));
   }
