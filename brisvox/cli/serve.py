@@ -28,7 +28,6 @@ from brisvox.tasks import open_plain_nursery
 logger = logging.getLogger(__name__)
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
-_CLOSING_TIME = 20.0
 _GC_THRESHOLDS = 5000, 2, 10  # rarer full collections would each have more ended calls to free, and take longer
 
 
@@ -78,8 +77,7 @@ async def _supervise(argv: list[str], settings: Settings, credentials: Credentia
 
     token = credentials.browser_token or new_token()
     with open_listeners(settings.server) as listeners:
-        stop_timeout = settings.call.tools.grace + _CLOSING_TIME
-        supervisor = Supervisor(argv, listeners, token, settings.server.drain_timeout, stop_timeout)
+        supervisor = Supervisor(argv, listeners, token, settings)
         async with open_plain_nursery() as nursery:
             await nursery.start(_obey_signals, supervisor.drain, supervisor.stop)
             ready = partial(announce, settings.server, credentials, listeners, token)

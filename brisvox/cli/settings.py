@@ -34,6 +34,7 @@ class ProviderSettings(ProviderChoice):
 @attrs.frozen(kw_only=True)
 class ProcessSettings:
     workers: int = attrs.field(default=1, validator=between(1, 256))
+    hang_timeout: float = attrs.field(default=30.0, validator=between(2, 86400))
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
 

@@ -1,6 +1,7 @@
 """The parent's side of ``--workers``: it holds the ports, keeps the workers alive and adds up their metrics."""
 
 import logging
+import math
 import os
 import socket
 import subprocess
@@ -12,7 +13,8 @@ import attrs
 import msgspec
 import trio
 
-from brisvox.cli.worker import VARIABLE
+from brisvox.cli.settings import Settings
+from brisvox.cli.worker import REPORT_INTERVAL, VARIABLE
 from brisvox.errors import BrisvoxError, ConfigError
 from brisvox.server.metrics import Samples, total, without_gauges
 from brisvox.server.ports import Listeners
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 15.0
 _HEALTHY_AFTER = 30.0
+_CLOSING_TIME = 20.0  # for a worker to end its calls, on top of its tools' grace
 
 
 @attrs.define(eq=False)
@@ -29,6 +32,7 @@ class _Worker:
     process: trio.Process
     line: trio.SocketStream
     samples: Samples = attrs.Factory(dict)
+    silence: float = 0.0
 
     async def listen(self, on_report: Callable[[], None]) -> None:
         unread = b""
@@ -36,7 +40,7 @@ class _Worker:
             async for data in self.line:
                 *reports, unread = (unread + data).split(b"\n")
                 if reports:
-                    self.samples = msgspec.json.decode(reports[-1])
+                    self.samples, self.silence = msgspec.json.decode(reports[-1]), 0.0
                     on_report()
 
 
@@ -44,14 +48,14 @@ class Supervisor:
     """Workers are fresh runs of the same command that accept from the parent's listeners.
 
     With one accept queue, a worker's death loses no waiting connection, and an idle worker accepts before a busy one.
-    ``stop_timeout`` is how long a worker may take to end its calls before it is killed.
     """
 
-    def __init__(self, argv: list[str], listeners: Listeners, token: str, drain_timeout: float, stop_timeout: float):
+    def __init__(self, argv: list[str], listeners: Listeners, token: str, settings: Settings) -> None:
         if sys.platform == "win32":
             raise ConfigError("--workers needs Linux or macOS: run one server on each of several ports instead")
         self._argv, self._listeners, self._token = argv, listeners, token
-        self._drain_timeout, self._stop_timeout = drain_timeout, stop_timeout
+        self._drain_timeout, self._hang_timeout = settings.server.drain_timeout, settings.process.hang_timeout
+        self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
         self._workers: set[_Worker] = set()
         self._retired: Samples = {}
         self._ready, self._ending = trio.Event(), trio.Event()
@@ -67,6 +71,7 @@ class Supervisor:
 
     def stop(self) -> None:
         self._end_within(self._stop_timeout)
+        self._hang_timeout = math.inf  # a worker that is stopping no longer reports
         for worker in self._workers:
             with suppress(OSError):
                 worker.line.socket.shutdown(socket.SHUT_WR)
@@ -130,6 +135,7 @@ class Supervisor:
             try:
                 async with open_plain_nursery() as nursery:
                     nursery.start_soon(worker.listen, self._ready.set)
+                    nursery.start_soon(self._kill_if_hung, worker)
                     await process.wait()
                     nursery.cancel_scope.deadline = trio.current_time() + 1  # a forked child may hold the line open
             finally:
@@ -139,6 +145,16 @@ class Supervisor:
         if process.returncode != 1 and not (self._ready.is_set() or self._ending.is_set()):  # with 1, it has said why
             logger.error("the first worker ended with status %s before it was ready", process.returncode)
         return f"worker {process.pid} ended with status {process.returncode}"
+
+    async def _kill_if_hung(self, worker: _Worker) -> None:
+        # Counted in sleeps and not by the clock, so that the parent's own suspension is not held against a worker.
+        while worker.silence <= self._hang_timeout:
+            await trio.sleep(REPORT_INTERVAL)
+            if worker.samples:  # before its first report, it may be downloading a model
+                worker.silence += REPORT_INTERVAL
+        problem = "worker %d has been stuck for %g s (hang_timeout) and is killed: look for a blocking call in a tool"
+        logger.error(problem, worker.process.pid, self._hang_timeout)
+        worker.process.kill()
 
     async def _spawn(self, line: int) -> trio.Process:
         shared = self._listeners.http, self._listeners.audiosocket

@@ -14,7 +14,7 @@ from brisvox.server.ports import Listeners
 VARIABLE = "BRISVOX_WORKER_SOCKETS"
 """The descriptors that a worker inherits: the line to its parent, the HTTP listener, and AudioSocket's if any."""
 
-_REPORT_INTERVAL = 1.0
+REPORT_INTERVAL = 1.0
 
 
 class Parent:
@@ -44,7 +44,7 @@ class Parent:
     async def keep_informed(self, samples: Callable[[], Samples]) -> None:
         while True:
             await self.inform(samples())
-            await trio.sleep(_REPORT_INTERVAL)
+            await trio.sleep(REPORT_INTERVAL)
 
     async def inform(self, samples: Samples) -> None:
         with suppress(trio.BrokenResourceError):

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import wave
+from pathlib import Path
 
 import pytest
 import trio
@@ -12,7 +13,7 @@ import trio
 from brisvox import load_report
 from brisvox.testing import FakeRealtime
 from tests.cli.running import call, converse, run_server
-from tests.server.clients import BROWSER_TOKEN, fetch, upgrade
+from tests.server.clients import BROWSER_TOKEN, HOST, connect, fetch, until, upgrade
 
 NOWHERE = "ws://127.0.0.1:1/v1/realtime"
 
@@ -108,3 +109,33 @@ async def test_a_worker_that_keeps_failing_is_restarted_ever_more_slowly(tmp_pat
 
         await server.said(r"(?s)another in 0.25 s.*another in 0.5 s.*another in 1 s")
         assert (await fetch(server.port, "/readyz")).status == 200
+
+
+@pytest.mark.slow
+async def test_a_hung_worker_is_replaced_and_a_suspended_parent_blames_nobody():
+    async with run_server(NOWHERE, "--workers=2", "--metrics-port=0", BRISVOX_PROCESS_HANG_TIMEOUT="3") as server:
+        await server.metric_reaches("workers", 2)
+        server.process.send_signal(signal.SIGSTOP)
+        await trio.sleep(5)
+        server.process.send_signal(signal.SIGCONT)
+
+        os.kill(hung := server.workers[0], signal.SIGSTOP)
+        await server.said(r"(?s)stuck.*worker \d+ started")
+        await server.metric_reaches("workers", 2)
+        assert re.findall(r"worker (\d+) has been stuck", server.output) == [str(hung)]
+
+
+async def test_an_agent_that_only_phones_can_call_is_explained_to_the_operator_and_the_page():
+    async with run_server(NOWHERE, str(Path(__file__).parents[2] / "examples/restaurant.py"), "--no-auth") as server:
+        await server.said("WARNING the page's calls will be refused.*leave out the tool transfer")
+        async with connect(
+            server.port, "/browser", {"type": "hello"}, {"Origin": f"http://{HOST}:{server.port}"}
+        ) as page:
+            await page.get_message()
+            await until(lambda: page.closed)
+        await server.said("ERROR call=.*leave the tool out")
+
+    assert (page.closed.code, page.closed.reason) == (
+        4000,
+        "The agent cannot take this call. The server's log may say why.",
+    )
