@@ -4,45 +4,50 @@ import math
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import trio
 import webrtcvad
 
-from benchmarks.conversation import FRAME
+from benchmarks.conversation import CLIPS, FRAME
 from benchmarks.growth import simulate
 from benchmarks.tables import table
 from brisvox import Agent, Clip, open_call, read_clip
 from brisvox.audio import MULAW, PCM_8K, PCM_16K, Converter
+from brisvox.audio.samples import from_samples, to_samples
 from brisvox.net.load import loop_load
 from brisvox.testing import ScriptedCaller, ScriptedProvider
 
-_CLIPS = Path("/usr/share/pocketsphinx/test/data")
-_NOISES = (-math.inf, -60, -50, -40, -30)  # dBFS
-_PAUSES = (3.0, 4.02, 5.06)  # before each saying of a clip; unequal, so that it falls at other points of a batch
+_LINES = ((0, -math.inf), (0, -60), (0, -50), (0, -40), (0, -35), (-12, -50), (-12, -40), (-20, -60), (-20, -50))
+"""The speech's gain in dB, and the noise in dBFS."""
+# Before each saying of a clip. They end in mid-frame, so that two runs agree, and at different points of a batch.
+_PAUSES = (3.01, 4.03, 5.07)
 _MODE, _ONSET, _HANGOVER = 2, 0.1, 0.5
 
 
 def batching(options: Namespace) -> None:
-    paths = sorted([*_CLIPS.rglob("*.wav"), *_CLIPS.rglob("*.raw")])
+    paths = sorted([*CLIPS.rglob("*.wav"), *CLIPS.rglob("*.raw")])
     if not paths:
         print("\nBatching on real speech was skipped: install Debian's pocketsphinx-testdata.")
         return
-    clips = {p.stem[-12:]: Clip(p.read_bytes(), PCM_16K) if p.suffix == ".raw" else read_clip(p) for p in paths}
+    clips = {
+        p.stem.split("-")[-1]: Clip(p.read_bytes(), PCM_16K) if p.suffix == ".raw" else read_clip(p) for p in paths
+    }
     method = (
         f"{len(clips)} clips from pocketsphinx-testdata, each said {len(_PAUSES)} times on a mu-law line with white "
         "noise, on the mock clock with the loop forced busy and forced calm. On the provider's side, WebRTC's VAD "
         f"(mode {_MODE}) calls a start after {_ONSET * 1000:g} ms of speech and an end after {_HANGOVER * 1000:g} ms "
         "of quiet. Each is *later* if the frame that decides it arrives later with batching than without."
     )
-    columns = ("Noise dBFS", "Starts later", "Ends later", "Messages saved", "Saved in speech", "Clips with any later")
-    table("Batching on real speech", method, columns, (_row(clips, noise) for noise in _NOISES))
+    columns = ("Gain dB", "Noise dBFS", "Starts later", "Ends later", "Messages saved", "In speech", "Later clips")
+    table("Batching on real speech", method, columns, ([gain, *_row(clips, gain, noise)] for gain, noise in _LINES))
 
 
-def _row(clips: dict[str, Clip], noise: float) -> list:
+def _row(clips: dict[str, Clip], gain: float, noise: float) -> list:
     delays, late_clips, messages = {"start": [], "end": []}, {}, Counter()
     for name, clip in clips.items():
-        calm, busy = (simulate(_received, clip, noise, batches, messages) for batches in (False, True))
+        said = Clip(from_samples(to_samples(clip.audio, "pcm16") * 10 ** (gain / 20), "pcm16"), clip.format)
+        calm, busy = (simulate(_received, said, noise, batches, messages) for batches in (False, True))
+        assert b"".join(audio for _, audio in calm) == b"".join(audio for _, audio in busy)
         for (kind, at), (_, batched_at) in zip(_decisions(calm), _decisions(busy), strict=True):
             delays[kind].append(delay := round(1000 * (batched_at - at)))
             if delay:
@@ -64,15 +69,16 @@ async def _received(clip: Clip, noise: float, busy: bool, messages: Counter) -> 
     """The audio messages that reach the provider, with their times. They are also counted in ``messages``."""
     loop_load().busy = busy
     caller, fake = ScriptedCaller(noise=10 ** (noise / 20)), ScriptedProvider()
-    fake.vad_threshold = math.inf  # it only listens
+    fake.vad_threshold += 32768 * 10 ** (noise / 20)  # its own VAD only keeps the conversation going
     async with open_call(caller, Agent("You listen."), fake):
         for pause in _PAUSES:
             await trio.sleep(pause)
             await caller.say(clip)
-        await trio.sleep(2)
+        await trio.sleep(2.01)
         loop_load().busy = False  # so that both runs deliver the same audio
-        await trio.sleep(FRAME * 1.5)
-    records = fake.session.audio_received
+        await trio.sleep(FRAME)
+    [session] = fake.sessions
+    records = session.audio_received
     messages["all", busy] += len(records)
     messages["speech", busy] += sum(said.start < at <= said.end for at, _ in records for said in caller.spoken)
     return records

@@ -10,8 +10,10 @@ import attrs
 import numpy as np
 import trio
 
-from benchmarks.conversation import BARGE_IN_SHARE, CALLER_SECONDS, CALLER_WORDS, FRAME, NOISE, PAUSE
+from benchmarks.conversation import BARGE_IN_SHARE, CALLER_SECONDS, CALLER_WORDS, CLIPS, FRAME, NOISE, PAUSE
+from brisvox import read_clip
 from brisvox.audio import AudioFormat
+from brisvox.audio.convert import convert_clip
 from brisvox.audio.samples import from_samples, to_samples
 from brisvox.net.socket import ConnectFailed, SocketClosed
 from brisvox.testing.speech import cut, speak
@@ -43,6 +45,7 @@ class Crowd:
     port: int
     silence: float
     timers: Timers
+    real_speech: bool
     tally: Tally = attrs.Factory(Tally)
     lost: int = 0
 
@@ -107,7 +110,7 @@ class Caller:
         while self._marks and self._marks[0][0] <= now:
             self.line.send_mark(self._marks.popleft()[1])
         if not self._speech and self._wants_to_speak(now):
-            self._speech += _frames(self.line.format, self._random.choice(CALLER_SECONDS))
+            self._speech += _frames(self.line.format, self._random.choice(CALLER_SECONDS), self._crowd.real_speech)
             self._waiting_since, self._turn_ended_at = None, inf
             self._interrupted_at = now if now < self._dry_at < inf else None
         self.line.send_audio(self._next_frame(now))
@@ -132,10 +135,13 @@ class Caller:
 
 
 @cache
-def _frames(format: AudioFormat, seconds: float) -> list[bytes]:
-    """Test speech that rises and falls four times a second, as syllables do, over hiss. For 0, a stretch of hiss."""
+def _frames(format: AudioFormat, seconds: float, real: bool = False) -> list[bytes]:
+    """Speech over hiss, or for 0 seconds a stretch of hiss. Test speech is made to rise and fall as syllables do."""
     samples = np.zeros(2 * format.rate, np.float32)
-    if seconds:
+    if real:
+        audio = convert_clip(read_clip(min(CLIPS.glob("librivox/*.wav"))), format).audio
+        samples = to_samples(audio[format.size(0.2) :][: format.size(seconds)], format.encoding)
+    elif seconds:
         samples = to_samples(speak(CALLER_WORDS[: int(seconds / 0.07)], format, seconds).audio, format.encoding)
         samples = samples * (0.2 + 1.3 * np.cos(4 * np.pi * np.arange(len(samples)) / format.rate) ** 2)
     samples = samples + NOISE * np.random.default_rng(0).standard_normal(len(samples))

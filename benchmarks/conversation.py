@@ -1,6 +1,7 @@
 """What is said on every loaded call. The engine's process imports this, so it must stay light."""
 
 from itertools import cycle
+from pathlib import Path
 
 import attrs
 
@@ -12,6 +13,7 @@ PAUSE = 0.5  # from the end of an answer until the caller speaks
 DELTA_SECONDS = (0.04, 0.1, 0.2)  # the sizes of a provider's audio messages, in rotation
 SPEED = 4.0  # a provider generates this much faster than real time
 CALLER_WORDS = "I would like a table for four on Friday evening."
+CLIPS = Path("/usr/share/pocketsphinx/test/data")  # real speech, from Debian's pocketsphinx-testdata
 
 _SENTENCES = (
     "Let me see what we have that evening. There is a table by the window at seven. "

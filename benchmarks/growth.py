@@ -1,6 +1,7 @@
 """Costs that could grow faster than their work. These cases run on the mock clock, and count CPU time."""
 
 import gc
+import logging
 import statistics
 import time
 from argparse import Namespace
@@ -171,6 +172,8 @@ async def _tool_call(agent: Agent, rounds: int) -> tuple[float, list[float]]:
 
 
 def history(options: Namespace) -> None:
+    logging.getLogger("brisvox").setLevel(logging.ERROR)  # each reconnect is a warning
+
     def row(size: int) -> list:
         runs = [simulate(_history_costs, size) for _ in range(_REPEATS)]
         return [f"{size:,}", *(ms(statistics.median(costs)) for costs in zip(*runs, strict=True))]

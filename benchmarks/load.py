@@ -30,6 +30,8 @@ class Setup:
     """A kind from ``benchmarks.host``, or None for plain ``brisvox serve``."""
     agent: str = "agent"
     tls: bool = False
+    real_speech: bool = False
+    """For a VAD that does not take test speech for speech. Starts and ends are then less sharp."""
     variables: Mapping[str, str] = attrs.Factory(dict)
     """For the engine's environment. ``{folder}`` stands for a temporary one."""
 
@@ -90,7 +92,7 @@ async def running(setup: Setup, calls: int) -> AsyncIterator[Run]:
         ):
             port = engine.port("AudioSocket") if setup.transport == "AudioSocket" else engine.port()
             silence = Rules().silence if setup.host in ("local", "manual") else service.fake.vad_silence
-            crowd = Crowd(LINES[setup.transport], port, silence, Timers())
+            crowd = Crowd(LINES[setup.transport], port, silence, Timers(), setup.real_speech)
             nursery.start_soon(crowd.timers.run)
             if "Metrics" in engine.banner:
                 nursery.start_soon(_scrape, engine.port("Metrics"))

@@ -8,7 +8,8 @@ from itertools import product
 import attrs
 import trio
 
-from benchmarks.callers import GAP, Tally
+from benchmarks.callers import GAP, Crowd, Tally
+from benchmarks.conversation import CLIPS
 from benchmarks.lines import LINES
 from benchmarks.load import MAX_LOAD_CPU, MAX_LOAD_LAG, Result, Setup, running
 from benchmarks.tables import ms, spread, table
@@ -56,7 +57,8 @@ def paths(options: Namespace) -> None:
     }
     method = (
         "The local provider has stand-in stages, so its rows show only its plumbing and local turn detection, whose "
-        "barge-in waits for 140 ms of speech. AudioSocket has no clear to time."
+        "barge-in waits for 140 ms of speech. AudioSocket has no clear to time. Where the caller's audio is "
+        "resampled, the few milliseconds held back make the VAD decide one frame of 20 ms later."
     )
     table("Every provider with every transport", method, ("Path", *_COLUMNS), _rows(setups, options))
 
@@ -64,7 +66,9 @@ def paths(options: Namespace) -> None:
 def features(options: Namespace) -> None:
     setups = {
         "Local VAD: WebRTC": Setup(host="manual"),
-        "Local VAD: Silero": Setup(host="manual", agent="silero", variables={"SILERO_MODEL": str(options.silero)}),
+        "Local VAD: Silero, on real speech": Setup(
+            host="manual", agent="silero", real_speech=True, variables={"SILERO_MODEL": str(options.silero)}
+        ),
         "Echo guard": Setup(agent="guarded"),
         "Recording": Setup(variables={"BRISVOX_OUTPUT_RECORDINGS": "{folder}"}),
         "Metrics, read each second": Setup(variables={"BRISVOX_SERVER_METRICS_PORT": "0"}),
@@ -72,9 +76,9 @@ def features(options: Namespace) -> None:
         "Callers through trio-websocket": Setup(host="embedded"),
     }
     method = "Twilio to OpenAI, with one thing added."
-    if options.silero is None:
-        del setups["Local VAD: Silero"]
-        method += " Silero was skipped: give its file with `--silero`."
+    if options.silero is None or not CLIPS.is_dir():
+        del setups["Local VAD: Silero, on real speech"]
+        method += " Silero was skipped: give its file with `--silero`, and install Debian's pocketsphinx-testdata."
     table("Features", method, ("With", *_COLUMNS), _rows(setups, options))
 
 
@@ -82,7 +86,8 @@ def shocks(options: Namespace) -> None:
     method = (
         f"Twilio to OpenAI over TLS, in the {_SHOCK_SECONDS:g} s after the shock. *Ready* is from dialling to the "
         "greeting's first audio, or from the break to the new session's setup, and includes the load's half of each "
-        f"handshake. The other columns are of the {options.calls} calls that were running. Here the load may be "
+        f"handshake. The other columns are of the {options.calls} calls that were running; an answer that was being "
+        f"generated when its session broke has a gap until the next session goes on. Here the load may be "
         f"{_SHOCK_LAG * 1000:g} ms late."
     )
     columns = ("Shock", "Ready ms", "Answer ms", "Gaps", "Engine's CPU", _COLUMNS[-1])
@@ -92,10 +97,15 @@ def shocks(options: Namespace) -> None:
 async def _burst(calls: int) -> list:
     async with running(Setup(tls=True), calls) as run:
         newcomers = attrs.evolve(run.crowd, tally=Tally(), lost=0)
-        for number in range(calls, 2 * calls):
-            run.nursery.start_soon(newcomers.call, number)
+        run.nursery.start_soon(_dial, newcomers, range(calls, 2 * calls), run.nursery)
         result = await run.measure(_SHOCK_SECONDS, _SHOCK_LAG)
     return _shock_row(f"{calls} more calls at once", newcomers.tally.set_ups, calls, result)
+
+
+async def _dial(crowd: Crowd, numbers: range, nursery: trio.Nursery) -> None:
+    for number in numbers:
+        nursery.start_soon(crowd.call, number)
+        await trio.lowlevel.checkpoint()  # the running callers must still send their frames
 
 
 async def _reconnect(calls: int) -> list:
