@@ -21,7 +21,8 @@ def fuzz(name: str, seconds: int, folder: Path) -> bool:
         status = subprocess.run(command, stdout=output, stderr=output).returncode
     text = log.read_text(errors="replace")
     if status:
-        print(f"{name:12} FAILED: see {log}", *text.splitlines()[-40:], sep="\n    ")
+        ending = [line for line in text.splitlines()[-40:] if not line.startswith(("#", "stat::"))]
+        print(f"{name:12} FAILED: see {log}", *ending, sep="\n    ")
         for path in re.findall(r"Test unit written to (.+)", text):
             print(f"    to repeat it: python -m fuzz.replay {name} {path}")
         return False

@@ -29,7 +29,8 @@ def _read_settings(data: bytes) -> Settings | None:
 
 def _read_stored(data: bytes) -> tuple[Entry, ...]:
     """What can be loaded can be saved, and loads again as the same."""
-    report, history = None, ()
+    history: tuple[Entry, ...] = ()
+    report = None
     with suppress(ConfigError):
         history = load_history(data)
         report = load_report(data)

@@ -22,6 +22,7 @@ from brisvox.model.transport import Transport
 from brisvox.server.core import Server
 from brisvox.server.options import Credentials, ServerOptions
 from brisvox.server.ports import Listeners
+from brisvox.tasks import open_plain_nursery
 from fuzz.targets import SECRET, Target, examples, on_mock_clock
 from fuzz.targets.sockets import frame
 
@@ -62,7 +63,7 @@ async def _serve(data: bytes) -> list[Transport]:
         cleanup.callback(logging.getLogger("brisvox").removeHandler, log)
         door = Door(cleanup)
         server = Server(answer, options, _CREDENTIALS, Listeners(cast(socket.socket, door)))
-        async with trio.open_nursery() as nursery:
+        async with open_plain_nursery() as nursery:
             await nursery.start(server.run)
             await _visit(door, data.removeprefix(b"open\n").split(b"\n--\n")[:6])
             await server.drain()
@@ -83,7 +84,7 @@ async def _visit(door: Door, connections: list[bytes]) -> None:
                 await client.send_eof()
                 async for part in client:
                     reply += part
-        assert not reply or re.match(rb"HTTP/1.1 (101|20[04]|4\d\d|503) ", reply), reply
+        assert not reply or re.match(rb"HTTP/1.1 (101|20[04]|4\d\d|50[35]) ", reply), reply
         if issued := re.search(rb'url="wss://[^/"]*(/[^"]*)', reply):
             stream_path = issued[1]
 

@@ -14,6 +14,7 @@ from wsproto.frame_protocol import FrameProtocol
 from brisvox.net.driver import DrivenSocket
 from brisvox.net.socket import ConnectFailed, SocketClosed
 from brisvox.net.websocket import _upgrade
+from brisvox.tasks import open_plain_nursery
 from fuzz.targets import Target, on_mock_clock
 
 _MAX_MESSAGE = 300
@@ -44,7 +45,7 @@ async def _receive(side: Side, early: bytes, pieces: list[bytes]) -> list[tuple[
         received.append((message, binary))
         socket.send(message * 60, binary=True)
 
-    async with far, trio.open_nursery() as nursery, aclosing(socket):
+    async with far, open_plain_nursery() as nursery, aclosing(socket):
         nursery.start_soon(_send, far, pieces)
         nursery.start_soon(_check_replies, far, side)
         with suppress(SocketClosed):
@@ -66,7 +67,7 @@ async def _check_replies(stream: trio.SocketStream, our_side: Side) -> None:
     parser = FrameProtocol(client=our_side is SERVER, extensions=[])
     with suppress(trio.BrokenResourceError):
         async for data in stream:
-            parser.receive_bytes(data)
+            parser.receive_bytes(bytes(data))
             list(parser.received_frames())
             await trio.sleep(0.005)
 
@@ -86,7 +87,7 @@ async def _shake_hands(data: bytes) -> bytes:
         await far.send_all(data.replace(b"$ACCEPT", accept_key(key).encode()))
         await far.send_eof()
 
-    async with trio.open_nursery() as nursery:
+    async with open_plain_nursery() as nursery:
         nursery.start_soon(respond)
         with suppress(ConnectFailed, ConnectionError):  # the dialer turns the second into the first
             return await _upgrade(near, None, parse_uri("ws://service.invalid"), {})  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ from brisvox.errors import TransportError
 from brisvox.model.transport import Transport
 from brisvox.net.memory import socket_pair
 from brisvox.net.socket import MessageSocket
+from brisvox.tasks import open_plain_nursery
 from brisvox.transports import AudioSocketTransport, BrowserTransport, TelnyxTransport, TwilioTransport
 from brisvox.transports.browser import MAX_TEXT
 from fuzz.targets import Target, examples, on_mock_clock
@@ -51,7 +52,7 @@ async def _over_websocket(accept: Callable[[MessageSocket], Awaitable[Transport]
     near, far = socket_pair()
     for line in data.split(b"\n"):
         far.send(line.removeprefix(b"!"), binary=line.startswith(b"!"))
-    async with trio.open_nursery() as nursery:
+    async with open_plain_nursery() as nursery:
         if not data.endswith(b"\n"):  # otherwise the line goes dead
             nursery.start_soon(_hang_up, far.aclose)
         far.pong_delay = None
@@ -61,7 +62,7 @@ async def _over_websocket(accept: Callable[[MessageSocket], Awaitable[Transport]
 async def _over_tcp(data: bytes) -> int:
     near, far = trio.testing.memory_stream_pair()
     await far.send_all(data)
-    async with trio.open_nursery() as nursery:
+    async with open_plain_nursery() as nursery:
         nursery.start_soon(_hang_up, far.aclose)
         return await _carry(AudioSocketTransport.accept(near))
 
