@@ -37,7 +37,7 @@ class Answerer:
         try:
             with self._trace(transport):
                 await self._handler(transport)
-        except* (Exception, SystemExit) as group:
+        except* (Exception, SystemExit) as group:  # noqa: BLE001 - each is logged
             for error in group.exceptions:
                 self._note(error, log)
         finally:

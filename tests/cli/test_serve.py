@@ -128,14 +128,11 @@ async def test_a_hung_worker_is_replaced_and_a_suspended_parent_blames_nobody():
 async def test_an_agent_that_only_phones_can_call_is_explained_to_the_operator_and_the_page():
     async with run_server(NOWHERE, str(Path(__file__).parents[2] / "examples/restaurant.py"), "--no-auth") as server:
         await server.said("WARNING the page's calls will be refused.*leave out the tool transfer")
-        async with connect(
-            server.port, "/browser", {"type": "hello"}, {"Origin": f"http://{HOST}:{server.port}"}
-        ) as page:
+        origin = {"Origin": f"http://{HOST}:{server.port}"}
+        async with connect(server.port, "/browser", {"type": "hello"}, origin) as page:
             await page.get_message()
             await until(lambda: page.closed)
         await server.said("ERROR call=.*leave the tool out")
 
-    assert (page.closed.code, page.closed.reason) == (
-        4000,
-        "The agent cannot take this call. The server's log may say why.",
-    )
+    assert page.closed.code == 4000
+    assert page.closed.reason == "The agent cannot take this call. The server's log may say why."
