@@ -44,13 +44,17 @@ class FakeSession(ABC):
 
     def __init__(self, service: "FakeService[Any]") -> None:
         self._service, self._timers = service, Timers()
-        self.model = Model(service, self._timers, self._translate)
+        self.model = Model(service, self._timers, self._model_did)
         self.setup: Any = None
         self.instructions = ""
         self.tools: list[str] = []
         self.received: list[Record] = []
         """All but audio."""
         self.sent: list[Record] = []
+        self.delivered: list[Record] = []
+        """What was sent, with the time of its arrival."""
+        self.signals: list[Record] = []
+        """What the model did, whichever the front, with the time at which the news is due to arrive."""
         self.audio_received: list[Record] = []
         self.opened_at = trio.current_time()
         self.closed_at: float | None = None
@@ -122,7 +126,16 @@ class FakeSession(ABC):
         if not self._muted:
             for _ in range(2 if self.duplicate and repeatable else 1):
                 self._record(self.sent, message)
-                self._in_order(partial(self._deliver, message))
+                self._in_order(partial(self._arrive, message))
+
+    def _arrive(self, message: Any) -> None:
+        self._record(self.delivered, message)
+        self._deliver(message)
+
+    def _model_did(self, signal: Signal) -> None:
+        self._translate(signal)
+        if self._service.keep_records and not self._muted:
+            self.signals.append(Record(max(self._last_due, trio.current_time() + self._service.latency), signal))
 
     def _in_order(self, action: Callable[[], None]) -> None:
         self._last_due = max(self._last_due, trio.current_time() + self._service.latency)

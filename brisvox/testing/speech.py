@@ -54,14 +54,19 @@ def _sine(format: AudioFormat) -> bytes:
 
 def transcribe(clip: Clip) -> str:
     """The words in test speech. Speech that was cut short gives a prefix; silence and noise give nothing."""
-    tones = _tones_in(clip)
+    return bytes(code for _, code in spell(clip)).decode(errors="ignore")
+
+
+def spell(clip: Clip) -> list[tuple[float, int]]:
+    """Each byte of test speech, after the time into the clip at which its second half begins."""
+    times, tones = _tones_in(clip)
     high, low = tones[:-1], tones[1:]
     pairs = (high >= _UPPER) & (low < _UPPER)
-    return bytes(((high[pairs] - _UPPER) * 16 + low[pairs]).tolist()).decode(errors="ignore")
+    return list(zip(times[1:][pairs].tolist(), ((high[pairs] - _UPPER) * 16 + low[pairs]).tolist(), strict=True))
 
 
-def _tones_in(clip: Clip) -> NDArray[np.intp]:
-    """The tone of each window that holds mostly one tone."""
+def _tones_in(clip: Clip) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The start and the tone of each window that holds mostly one tone."""
     basis, turns = _analysis(clip.format.rate)
     size = len(basis)
     count = len(clip.audio) // (size * clip.format.width)
@@ -72,8 +77,8 @@ def _tones_in(clip: Clip) -> NDArray[np.intp]:
     power = np.abs(sum(spectra[shift] * turn for shift, turn in zip(shifts, turns, strict=True))) ** 2
     half_window = size * _BLOCKS / 2
     energy = np.maximum(sum(energies[shift] for shift in shifts), _FAINTEST**2 * half_window)
-    tones: NDArray[np.intp] = power.argmax(axis=1)[power.max(axis=1) > _PURITY * half_window * energy]
-    return tones
+    pure = np.flatnonzero(power.max(axis=1) > _PURITY * half_window * energy)
+    return (pure - _BLOCKS) * (size / clip.format.rate), power.argmax(axis=1)[pure]
 
 
 @cache

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import trio
@@ -49,7 +49,8 @@ class WireSession(FakeSession):
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._read_all, nursery.cancel_scope)
                 await self._timers.run()
-        except Dropped as end:
+        except* Dropped as ends:  # it may come together with a cancellation
+            end = cast(Dropped, ends.exceptions[0])
             code, reason = end.code, end.reason
         finally:
             self.closed_at = trio.current_time()
@@ -98,7 +99,7 @@ class WireSession(FakeSession):
             else:
                 self.model.hear(audio)
         except Ignored as ignored:
-            if str(ignored) not in self._service.refusals[-1:]:
+            if not self._muted and str(ignored) not in self._service.refusals[-1:]:
                 self._note_refusal(ignored)
         except Refused as refusal:
             if not self._muted:
