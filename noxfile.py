@@ -59,7 +59,7 @@ def soak(session):
 @nox.session
 def fuzz(session):
     """Every parser under atheris. For a long run: nox -s fuzz -- --seconds 300"""
-    session.install("-e", ".[dev]", "atheris")
+    session.install("-e", ".", "atheris", "coverage")
     session.run("python", "-m", "fuzz", *(session.posargs or ["--seconds", "10"]))
 
 
@@ -73,5 +73,5 @@ def mutants(session):
 @nox.session
 def bench(session):
     """The tables of docs/performance.md. Run it on a quiet machine with two cores or more."""
-    session.install("-e", ".[dev,listening]")
+    session.install("-e", ".[dev,listening]", "psutil")
     session.run("python", "-m", "benchmarks", *session.posargs)

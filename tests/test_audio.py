@@ -7,6 +7,7 @@ from brisvox.audio.convert import convert_clip
 from brisvox.audio.files import read_clip
 from brisvox.audio.samples import from_samples, to_samples
 from brisvox.errors import ConfigError
+from brisvox.model.provider import ProviderCapabilities
 
 
 def tone(rate, seconds=1.0, amplitude=0.3, hertz=440):
@@ -79,3 +80,9 @@ def test_unreadable_files_name_the_cause(tmp_path):
         read_clip(tmp_path / "notes.wav")
     with pytest.raises(ConfigError, match="No such file"):
         read_clip(tmp_path / "missing.wav")
+
+
+def test_a_provider_format_at_the_callers_rate_is_preferred_to_resampling():
+    can = ProviderCapabilities(input_formats=(PCM_24K, MULAW), output_formats=(PCM_24K, MULAW))
+
+    assert (can.input_for(PCM_8K), can.output_for(PCM_8K), can.input_for(PCM_16K)) == (MULAW, MULAW, PCM_24K)

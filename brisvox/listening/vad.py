@@ -6,7 +6,7 @@ from typing import Protocol
 import _webrtcvad  # the package's Python wrapper only adds a slow look-up of its own version
 import attrs
 
-from brisvox.audio import PCM_16K, AudioFormat, Converter, pcm16
+from brisvox.audio import PCM_8K, PCM_16K, AudioFormat, Converter, pcm16
 from brisvox.listening.levels import FRAME, NoiseGate, level
 from brisvox.listening.loading import load_module
 from brisvox.model.checks import between
@@ -94,7 +94,7 @@ class WebRtcVad:
         await load_module("brisvox.audio.resample")
 
     def stream(self, format: AudioFormat, judged: Judged, count: Count) -> VadStream:
-        target = pcm16(format.rate) if format.rate in (8000, 16_000) else PCM_16K
+        target = PCM_16K if format.rate == 16_000 else PCM_8K  # the VAD itself works at 8 kHz
         vad, gate = _webrtcvad.create(), NoiseGate()
         _webrtcvad.init(vad)
         _webrtcvad.set_mode(vad, round(self.aggressiveness))

@@ -1,7 +1,8 @@
-"""attrs validators whose errors say what to change. None passes where it is the default."""
+"""attrs validators whose errors say what to change. None passes where the field's type allows it."""
 
 from collections.abc import Callable
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 from brisvox.errors import ConfigError
 
@@ -10,7 +11,7 @@ Validator = Callable[[Any, Any, Any], None]
 
 def _number(wanted: str, accepts: Callable[[float], bool]) -> Validator:
     def check(owner: Any, field: Any, value: Any) -> None:
-        if value is None and field.default is None:
+        if value is None and NoneType in get_args(field.type):
             return
         if isinstance(value, bool) or not isinstance(value, int | float) or not accepts(value):
             raise ConfigError(f"{type(owner).__name__}.{field.name} must be {wanted}, not {value!r}")

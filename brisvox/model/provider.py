@@ -33,10 +33,15 @@ class ProviderCapabilities:
     def input_for(self, caller: AudioFormat) -> AudioFormat:
         if caller in self.input_formats:
             return caller
-        return pcm16(caller.rate) if self.any_input_rate else self.input_formats[0]
+        return pcm16(caller.rate) if self.any_input_rate else _nearest(self.input_formats, caller)
 
     def output_for(self, caller: AudioFormat) -> AudioFormat:
-        return caller if caller in self.output_formats else self.output_formats[0]
+        return caller if caller in self.output_formats else _nearest(self.output_formats, caller)
+
+
+def _nearest(formats: tuple[AudioFormat, ...], caller: AudioFormat) -> AudioFormat:
+    """A change of encoding costs far less than a change of rate, and holds no audio back."""
+    return next((format for format in formats if format.rate == caller.rate), formats[0])
 
 
 @attrs.frozen(kw_only=True)

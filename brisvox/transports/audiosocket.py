@@ -4,6 +4,7 @@ import struct
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import trio
@@ -12,6 +13,7 @@ from brisvox.audio import PCM_8K
 from brisvox.errors import TransportError
 from brisvox.model.caller import CallerInfo
 from brisvox.model.transport import Transport, TransportCapabilities, TransportListener
+from brisvox.net.stream import GONE, StreamDriver
 from brisvox.tasks import open_plain_nursery
 from brisvox.transports.limits import KEYS, OPENING_TIMEOUT, SILENT_LINE, Inflow
 
@@ -22,10 +24,8 @@ _FASTER_AUDIO = range(0x11, 0x19)
 _FRAME_SECONDS = 0.02
 _FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
 _IDLE_AFTER = 2.5 * _FRAME_SECONDS  # the engine's next frame is well overdue, so the utterance is over
-_BACKLOG, _CONGESTED = 50, 10  # frames
-_READ_SIZE = 4096
-_STALLED_WRITE, _CLOSE_TIMEOUT = 10.0, 1.0
-_GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
+_BACKLOG, _CONGESTED = (frames * (_HEADER.size + _FRAME_SIZE) for frames in (50, 10))
+_KEEP_ALIVE, _STALLED_WRITE = 0.25, 10.0
 _CAPABILITIES = TransportCapabilities(input_format=PCM_8K, output_format=PCM_8K, clear=False, marks=False, keypad=True)
 
 
@@ -45,61 +45,57 @@ class AudioSocketTransport(Transport):
 
     def __init__(self, stream: trio.abc.Stream, call: uuid.UUID) -> None:
         super().__init__(_CAPABILITIES, CallerInfo(transport="audiosocket", carrier_call_id=str(call)))
-        self._stream = stream
+        self._stream = StreamDriver(stream)
         self._inflow = Inflow(PCM_8K)
-        self._outbox = _Outbox()
-        self._writable = True  # not while a frame is part written, nor once closed
+        self._unread = bytearray()
+        self._spare = b""  # less than a frame of the engine's audio
+        self._idle_at = trio.current_time() + _IDLE_AFTER
 
     @property
     def congested(self) -> bool:
-        return self._outbox.backlog >= _CONGESTED
+        return len(self._stream.backlog) >= _CONGESTED
 
     @property
     def counters(self) -> Mapping[str, int]:
         return self._inflow.counters
 
     async def run(self, listener: TransportListener) -> None:
-        async with open_plain_nursery() as nursery:
-            nursery.start_soon(self._write, nursery.cancel_scope)
-            await self._read(listener)
-            nursery.cancel_scope.cancel()
-            return
-        raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
+        with suppress(_HungUp):
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(self._stream.write_backlog)
+                nursery.start_soon(self._keep_alive)
+                # Asterisk may hang up with our last frame unread, so a reset is a hang-up too.
+                await self._stream.read_into(partial(self._receive, listener))
+                nursery.cancel_scope.cancel()
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
-        if dropped := self._outbox.put(audio):
-            self._inflow.counters["unsent_frames"] += dropped
+        if audio:
+            self._idle_at = trio.current_time() + _IDLE_AFTER
+        audio = self._spare + audio
+        whole = len(audio) - len(audio) % _FRAME_SIZE
+        self._spare = audio[whole:]
+        for start in range(0, whole, _FRAME_SIZE):
+            if len(self._stream.backlog) < _BACKLOG:
+                # In one piece: Asterisk hangs up on a pause of 5 ms inside a frame.
+                self._stream.send(_audio_frame(audio[start : start + _FRAME_SIZE]))
+            else:
+                self._inflow.counters["unsent_frames"] += 1
 
     async def aclose(self) -> None:
-        writable, self._writable = self._writable, False
-        with trio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(*_GONE):
-            if writable:
-                last_words = b"".join(map(_audio_frame, self._outbox.remaining()))
-                await self._stream.send_all(last_words + _HEADER.pack(_END, 0))
-        with trio.CancelScope(shield=True):
-            await trio.aclose_forcefully(self._stream)
+        await self._stream.aclose((self._padded_tail() if self._spare else b"") + _HEADER.pack(_END, 0))
 
-    async def _read(self, listener: TransportListener) -> None:
-        buffer = bytearray()
-        while data := await self._receive_some():
-            buffer += data
-            for kind, payload in _take_frames(buffer):
-                if kind == _END:
-                    return
-                self._deliver(listener, kind, payload)
-
-    async def _receive_some(self) -> bytes | bytearray:
-        with trio.move_on_after(SILENT_LINE):
-            try:
-                return await self._stream.receive_some(_READ_SIZE)
-            except _GONE:
-                return b""  # Asterisk may hang up with our last frame unread, which makes its close a reset
-        raise TransportError(f"nothing came from Asterisk for {SILENT_LINE:g} s")
+    def _receive(self, listener: TransportListener, data: bytes, now: float) -> None:
+        self._unread += data
+        for kind, payload in _take_frames(self._unread):
+            self._deliver(listener, kind, payload)
+        self._fill_pause(now)
 
     def _deliver(self, listener: TransportListener, kind: int, payload: bytes) -> None:
         self._inflow.admit(len(payload), len(payload))
         if kind == _AUDIO and payload:
             listener.audio(payload)
+        elif kind == _END:
+            raise _HungUp
         elif kind == _DIGIT and (digit := payload.decode("latin-1")) in KEYS:
             listener.digit(digit)
         elif kind == _ERROR:
@@ -109,67 +105,30 @@ class AudioSocketTransport(Transport):
         else:
             self._inflow.malformed()
 
-    async def _write(self, reading: trio.CancelScope) -> None:
-        with suppress(*_GONE):  # the reader learns how the call ended
-            while (frame := await self._outbox.next_frame()) and self._writable:
-                self._writable = False
-                with trio.move_on_after(_STALLED_WRITE) as writing:
-                    # In one piece: Asterisk hangs up on a pause of 5 ms inside a frame.
-                    await self._stream.send_all(_audio_frame(frame))
-                if writing.cancelled_caught:
-                    reading.cancel()
-                    return
-                self._writable = True
+    def _fill_pause(self, now: float) -> None:
+        """Silence goes out on the beat of the caller's frames. It never catches up: speech would queue behind it."""
+        if now >= self._idle_at and not self._stream.backlog:
+            self._idle_at = max(self._idle_at + _FRAME_SECONDS, now + _FRAME_SECONDS / 2)
+            self._stream.send(self._padded_tail())
 
-
-class _Outbox:
-    """Cuts the engine's audio, which is already paced, into whole frames, and fills the pauses with silence.
-
-    Asterisk hangs up after two seconds without traffic.
-    """
-
-    def __init__(self) -> None:
-        self._put, self._take = trio.open_memory_channel[bytes](_BACKLOG)
-        self._spare = b""
-        self._idle_at = trio.current_time() + _IDLE_AFTER
-
-    @property
-    def backlog(self) -> int:
-        return self._put.statistics().current_buffer_used
-
-    def put(self, audio: bytes) -> int:
-        """Return how many frames found no room and were dropped."""
-        if audio:
-            self._idle_at = trio.current_time() + _IDLE_AFTER
-        audio, dropped = self._spare + audio, 0
-        whole = len(audio) - len(audio) % _FRAME_SIZE
-        self._spare = audio[whole:]
-        for start in range(0, whole, _FRAME_SIZE):
-            try:
-                self._put.send_nowait(audio[start : start + _FRAME_SIZE])
-            except trio.WouldBlock:
-                dropped += 1
-        return dropped
-
-    async def next_frame(self) -> bytes:
-        while self.backlog == 0 and trio.current_time() < self._idle_at:
-            with trio.move_on_at(self._idle_at):
-                return await self._take.receive()
-        with suppress(trio.WouldBlock):
-            return self._take.receive_nowait()
-        # Silence keeps its own beat, but never catches up in a burst: speech would queue behind it.
-        self._idle_at = max(self._idle_at + _FRAME_SECONDS, trio.current_time() + _FRAME_SECONDS / 2)
-        return self._padded_tail()
-
-    def remaining(self) -> Iterator[bytes]:
-        while self.backlog:
-            yield self._take.receive_nowait()
-        if self._spare:
-            yield self._padded_tail()
+    async def _keep_alive(self) -> None:
+        """Asterisk hangs up after two seconds without traffic, and may send none while the caller is quiet."""
+        while True:
+            await trio.sleep(_KEEP_ALIVE)
+            now, stream = trio.current_time(), self._stream
+            if now >= stream.last_heard + SILENT_LINE:
+                raise TransportError(f"nothing came from Asterisk for {SILENT_LINE:g} s")
+            if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
+                raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
+            self._fill_pause(now)
 
     def _padded_tail(self) -> bytes:
         tail, self._spare = self._spare, b""
-        return tail.ljust(_FRAME_SIZE, PCM_8K.silence(1))
+        return _audio_frame(tail.ljust(_FRAME_SIZE, PCM_8K.silence(1)))
+
+
+class _HungUp(Exception):
+    pass
 
 
 def _audio_frame(audio: bytes) -> bytes:
@@ -192,7 +151,7 @@ async def _read_uuid(stream: trio.abc.Stream) -> uuid.UUID:
     while missing := len(header) + 16 - len(opening):
         try:
             data = await stream.receive_some(missing)
-        except _GONE:
+        except GONE:
             data = b""
         if not data:
             raise TransportError("the connection closed before the call started")

@@ -20,13 +20,18 @@ async def test_frames_may_be_split_anywhere(autojump_clock):
     assert (transport.caller.carrier_call_id, listener.heard) == (str(CALL_UUID), SPEECH[:320])
 
 
-async def test_an_idle_line_carries_a_frame_of_silence_every_20_ms(autojump_clock):
+@pytest.mark.parametrize(("caller_sends", "beat"), [(True, 0.02), (False, 0.25)])
+async def test_an_idle_line_carries_silence_on_the_callers_beat_or_its_own(autojump_clock, caller_sends, beat):
     times = []
     async with running(AudioSocket()) as line:
         line.far.on_receive = lambda *_: times.append(trio.current_time())
-        await trio.sleep(3)
+        for _ in range(150):
+            if caller_sends:
+                line.far.send(AudioSocket().audio(SPEECH[:320]))
+            await trio.sleep(0.02)
         assert set(line.far.got("audio")) == {bytes(320)}
-        assert [later - earlier for earlier, later in pairwise(times)] == pytest.approx([0.02] * 147)
+        assert len(times) == pytest.approx(3 / beat, abs=4)
+        assert max(later - earlier for earlier, later in pairwise(times)) < beat * 1.51
 
 
 async def test_uneven_chunks_become_whole_frames_with_no_silence_inside(autojump_clock):
@@ -37,7 +42,7 @@ async def test_uneven_chunks_become_whole_frames_with_no_silence_inside(autojump
             line.transport.send_audio(SPEECH[sent : sent + size])
             sent += size
             await trio.sleep(0.02)
-        await trio.sleep(0.1)
+        await trio.sleep(0.3)
         assert b"".join(line.far.got("audio")).strip(b"\0") == SPEECH[:sent]
 
 
