@@ -29,6 +29,11 @@ class Playout:
         self._marks_made = 0
         self._certain = 0.0
 
+    @property
+    def unconfirmed(self) -> bool:
+        """Only the clock says that the last audio has played, so a slow line may still hold some."""
+        return self.sent > self._certain
+
     def add(self, seconds: float, now: float) -> float:
         """Account for a chunk sent at ``now``. Returns its ideal start."""
         start = max(now, self.dry_at)

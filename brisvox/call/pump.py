@@ -83,7 +83,7 @@ class Pump:
         """Stop at once, and finish every utterance with what was heard of it."""
         playout, utterances = self._playout, self.utterances
         position = playout.sent
-        if self._transport.capabilities.clear and utterances:
+        if self._transport.capabilities.clear and (utterances or playout.unconfirmed):
             position = playout.heard(now)
             self._transport.clear()
             playout.clear()
