@@ -98,6 +98,9 @@ class Hearing:
 
     def _settle(self, turn: _Turn) -> None:
         if turn in self._open:
+            # The tape is replayed from the first open turn to its end, so an earlier one would bring these words again.
+            while turn.text and self._open[0] is not turn:
+                self._settle(self._open[0])
             self._open.remove(turn)
         if not turn.committed:
             self._history.drop(turn.entry)
