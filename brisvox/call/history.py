@@ -1,6 +1,7 @@
 """The conversation as it was heard."""
 
 from collections.abc import Iterable, Iterator
+from math import inf
 
 from brisvox.call.report import Reporter
 from brisvox.call.seed import bounded
@@ -57,16 +58,16 @@ class History:
         self.put(number, entry)
         return number
 
-    def seed(self, since: int) -> tuple[Entry, ...]:
-        """What a new session is told, of the entries numbered ``since`` and later."""
-        return bounded(self._newest_first(since))
+    def seed(self, since: int, before: float = inf) -> tuple[Entry, ...]:
+        """What a new session is told, of the entries numbered from ``since`` up to ``before``."""
+        return bounded(self._newest_first(since, before))
 
     def session_changed(self) -> None:
         self._unknown = {number for number, entry in self._entries.items() if entry is None}
 
-    def _newest_first(self, since: int) -> Iterator[Entry]:
+    def _newest_first(self, since: int, before: float) -> Iterator[Entry]:
         for number, entry in reversed(self._entries.items()):
             if number < since:
                 return
-            if entry is not None:
+            if entry is not None and number < before:
                 yield entry

@@ -91,9 +91,10 @@ class Link:
         """Act on what is due. Returns when to look again."""
         current, attempt = self._current, self._next
         if current and current.proven and self._guard.in_doubt and self._listener.can_switch(now, pressed=True):
+            known_from = self._guard.since
             self._guard.try_again()
             current.proven, current.serving_since = False, now
-            self._seed(current)
+            self._seed(current, before=known_from)
         if attempt is None:
             due = max(self._connect_at, -inf if current is None else current.lifetime.replace_at)
             if now < due:
@@ -177,7 +178,10 @@ class Link:
         with attempt.scope:
             try:
                 await attempt.provider.run(attempt.config, attempt)
-            except ProviderError as error:
+            except* ProviderError as group:  # one that fails just as it is dropped also raises the cancellation
+                error = group.exceptions[0]
+                while isinstance(error, ExceptionGroup):
+                    error = error.exceptions[0]
                 self._failed(attempt, error)
 
     def _adopt(self, attempt: _Attempt, now: float) -> None:
@@ -201,8 +205,8 @@ class Link:
 
         self._listener.session_changed(attach, now)
 
-    def _seed(self, attempt: _Attempt) -> None:
-        if seed := self._history.seed(self._guard.since):
+    def _seed(self, attempt: _Attempt, before: float = inf) -> None:
+        if seed := self._history.seed(self._guard.since, before):
             attempt.seeded = True
             self._serving.send(AddHistory((recap(seed),) if self._guard.as_note else seed))
 
