@@ -1,6 +1,7 @@
 """Translates between the Live protocol and our commands and signals."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterable
 from typing import assert_never
 
@@ -30,6 +31,7 @@ class LiveCodec(Codec):
         self._caller = CallerTurns(self.signals.append, server_vad=server_vad)
         self._responses = Responses(self.signals.append, self._caller)
         self._unanswered: dict[str, str | None] = {}  # our id for a call, and the service's if it gave one
+        self._issued: deque[str] = deque(maxlen=_MAX_UNANSWERED)  # the latest ids
         self._serial = itertools.count(1)
 
     def encode_audio(self, audio: bytes) -> bytes:
@@ -112,8 +114,11 @@ class LiveCodec(Codec):
             self._activity(parsed.voice_activity.type)
         if content := parsed.server_content:
             self._content(content)
-        if parsed.tool_call and parsed.tool_call.function_calls:
-            self._responses.tools_called([self._issue(call) for call in parsed.tool_call.function_calls])
+        # A call that comes again must not be taken for a new response.
+        if parsed.tool_call and (
+            calls := [c for c in parsed.tool_call.function_calls or () if c.id not in self._issued]
+        ):
+            self._responses.tools_called([self._issue(call) for call in calls])
         if parsed.tool_call_cancellation:
             self._withdraw(parsed.tool_call_cancellation.ids)
         if content:
@@ -169,6 +174,7 @@ class LiveCodec(Codec):
             raise ProviderError(f"the service has more than {_MAX_UNANSWERED} tool calls open")
         call_id = call.id or f"unnamed-call-{next(self._serial)}"
         self._unanswered[call_id] = call.id or None
+        self._issued.append(call_id)
         arguments = bytes(call.args).decode(errors="replace")
         return ToolCall(call_id, call.name, "{}" if arguments == "null" else arguments)
 

@@ -33,6 +33,7 @@ class Responses:
         self._dropping = False  # the service is still generating a response that we cancelled
         self._in_turn = False  # a turnComplete is owed for output that we have seen
         self._provoked = False  # an interruption now is the work of our own text
+        self._crossed = False  # a prompt or a turn crossed an answer that was on its way, so two may come
 
     @property
     def active(self) -> bool:
@@ -43,6 +44,7 @@ class Responses:
     def claim(self, request_id: int) -> bool:
         """The next response is this request's. True if it will come by itself; if not, a prompt must follow."""
         coming = self._next is _Next.ANSWER and self._request is None
+        self._crossed |= self._next is _Next.UNWANTED
         self._next, self._request = _Next.ANSWER, request_id
         self._provoked |= not coming
         if self._caller.speaking:  # the engine has stopped waiting to hear that they finished
@@ -59,7 +61,7 @@ class Responses:
     def content_sent(self, *, typed: bool) -> None:
         self._provoked |= self._in_turn or self._next is not _Next.NOTHING
         if typed and self._next is _Next.ANSWER and self._request is None:
-            self._next = _Next.NOTHING  # the answer that is on its way does not cover this
+            self._next = _Next.UNWANTED  # the answer that is on its way does not cover this
 
     def tools_answered(self) -> None:
         self._next = _Next.ANSWER
@@ -67,10 +69,11 @@ class Responses:
     # What the caller did.
 
     def caller_started(self) -> None:
-        self._provoked = False
+        self._provoked = self._crossed = False
         self._caller.started()
 
     def caller_finished(self) -> None:
+        self._crossed = self._next is _Next.ANSWER
         self._give_up_request()
         self._caller.commit()
         self._next = _Next.ANSWER
@@ -119,8 +122,10 @@ class Responses:
             if self._caller.speaking or self._caller.uncommitted:
                 self._give_up_request()
                 self._next = _Next.NOTHING
+        elif self._crossed and self._next is _Next.NOTHING:
+            self._next = _Next.ANSWER  # so that was the cancelled one, and ours is still to come
         self._end("cancelled")
-        self._dropping, self._in_turn, self._provoked = False, True, False
+        self._dropping, self._in_turn, self._provoked, self._crossed = False, True, False, False
 
     def turn_complete(self, status: ResponseStatus, reason: str, *, more: bool, tools_pending: bool) -> None:
         """``more``: the service says that it has not finished with the prompt."""
@@ -138,7 +143,9 @@ class Responses:
         self._dropping = False
         self._in_turn &= more
         if self._next is _Next.NOTHING:
-            self._provoked = False
+            if self._crossed:
+                self._spoke = None  # more text is likelier to lead the second answer than to trail this one
+            self._provoked = self._crossed = False
             if not (self._caller.bounded or tools_pending or more):
                 self._caller.close()
 
@@ -153,7 +160,8 @@ class Responses:
         if self._caller.uncommitted or unexplained:  # then it answers a turn whose transcript is yet to come
             self._caller.commit()
         response = self._announce(self._request)
-        self._next, self._request, self._provoked = _Next.NOTHING, None, False
+        self._provoked = self._crossed and self._request is not None
+        self._next, self._request = _Next.NOTHING, None
         self._say(response, self._early_text)
         self._early_text = ""
         return response
