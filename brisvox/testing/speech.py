@@ -65,7 +65,7 @@ def spell(clip: Clip) -> list[tuple[float, int]]:
     return list(zip(times[1:][pairs].tolist(), ((high[pairs] - _UPPER) * 16 + low[pairs]).tolist(), strict=True))
 
 
-def _tones_in(clip: Clip) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def _tones_in(clip: Clip) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
     """The start and the tone of each window that holds mostly one tone."""
     basis, turns = _analysis(clip.format.rate)
     size = len(basis)

@@ -2,7 +2,8 @@
 
 import attrs
 
-from brisvox import Agent, ToolContext, tool
+from brisvox import Agent, Silence, ToolContext, tool
+from brisvox.tools import end_call
 
 
 @tool
@@ -27,3 +28,11 @@ async def escalate(context: ToolContext) -> str:
 QUIET = Agent("You book tables.", tools=[book, look_up])
 HOST = Agent("You book tables.", tools=[book, look_up, escalate], greeting="Welcome the caller.")
 MANAGER = attrs.evolve(HOST, name="manager", instructions="You manage.", tools=[], greeting="Say who you are.")
+STRICT = Agent(
+    "You read out notices.",
+    tools=[book, end_call],
+    greeting="Read the notice.",
+    protect_greeting=True,
+    interruptible=False,
+    silence=Silence(after=1.5, prompts=1),
+)

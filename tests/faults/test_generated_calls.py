@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from brisvox.testing.faults import check_calls
-from tests.faults.agents import HOST, QUIET
+from tests.faults.agents import HOST, QUIET, STRICT
 
-CALLS = int(os.environ.get("BRISVOX_CALLS", "200"))
+CALLS = int(os.environ.get("BRISVOX_CALLS", "300"))
 SEED = int(os.environ.get("BRISVOX_SEED", "0"))
 
 
@@ -17,8 +17,9 @@ SEED = int(os.environ.get("BRISVOX_SEED", "0"))
 def test_generated_calls_keep_every_promise(caplog):
     caplog.set_level(logging.CRITICAL, "brisvox")  # or pytest would keep a record of every injected fault
     counts = Counter()
-    for agent in (HOST, QUIET):
-        counts += check_calls(agent, calls=CALLS // 2, seed=SEED)
+    fifth = CALLS // 5
+    for agent, calls in ((HOST, CALLS - 3 * fifth), (QUIET, 2 * fifth), (STRICT, fifth)):
+        counts += check_calls(agent, calls=calls, seed=SEED)
 
     print(f"\nseed {SEED}", *(f"{count:7} {name}" for name, count in counts.most_common()), sep="\n")
-    assert counts["calls"] == CALLS // 2 * 2
+    assert counts["calls"] == CALLS

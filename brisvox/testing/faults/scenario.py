@@ -75,7 +75,7 @@ class Use(_Brief):
 
 @attrs.frozen(repr=False, kw_only=True)
 class Answer(_Brief):
-    """One response: after ``delay``, ``words`` made at ``speed`` times real time with a ``stall`` halfway; then tools."""
+    """After ``delay``, ``words`` made at ``speed`` times real time with a ``stall`` halfway; then the tool calls."""
 
     words: int = 2
     uses: tuple[Use, ...] = ()

@@ -1,6 +1,5 @@
 """Plays a scenario: its steps, then time to recover, then one last question that must get an answer."""
 
-import itertools
 import string
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -59,12 +58,12 @@ class Stage:
         providers = [service.provider(turn_detection=self._scenario.turns) for service in self._services]
         tasks_before = trio.lowlevel.current_statistics().tasks_living
         with self._block, suppress(CallFailed):
-            async with open_call(self._caller, self._agent, providers, options=self._options) as call:
-                async with open_plain_nursery() as nursery:
-                    nursery.start_soon(self._timers.run)
-                    nursery.start_soon(self._direct, call, nursery)
-                    await call.wait()
-                    nursery.cancel_scope.cancel()
+            opening = open_call(self._caller, self._agent, providers, options=self._options)
+            async with opening as call, open_plain_nursery() as nursery:
+                nursery.start_soon(self._timers.run)
+                nursery.start_soon(self._direct, call, nursery)
+                await call.wait()
+                nursery.cancel_scope.cancel()
         return Evidence(
             scenario=self._scenario,
             agent=self._agent,
@@ -220,8 +219,8 @@ class Stage:
             case "hand_off":
                 call.hand_off(attrs.evolve(self._agent, name=f"agent {number}", greeting="Introduce yourself."))
             case "change_voice":
-                voices = itertools.filterfalse(lambda voice: voice == call.agent.voice, ("marin", "cedar"))
-                call.hand_off(attrs.evolve(self._agent, name=f"agent {number}", voice=next(voices), greeting=None))
+                voice = "cedar" if call.agent.voice == "marin" else "marin"
+                call.hand_off(attrs.evolve(self._agent, name=f"agent {number}", voice=voice, greeting=None))
             case "update":
                 call.update(instructions=f"These are instructions {number}.")
             case "hang_up":

@@ -111,7 +111,11 @@ def _scalars(kind: str, schema: Mapping[str, Any]) -> st.SearchStrategy[Any]:
         high = floor(schema.get("maximum", ceil(schema.get("exclusiveMaximum", max(low, 0) + 1001)) - 1))
         return st.integers(min(low, high), high)
     if kind == "string":
-        moments = {"date": st.dates(), "time": st.times(), "date-time": st.datetimes()}
+        moments: dict[str, st.SearchStrategy[Any]] = {
+            "date": st.dates(),
+            "time": st.times(),
+            "date-time": st.datetimes(),
+        }
         if schema.get("format") in moments:
             return moments[schema["format"]].map(lambda moment: moment.isoformat())
         least = schema.get("minLength", 0)

@@ -1,0 +1,102 @@
+"""Calls in which the search found a fault."""
+
+import pytest
+import trio
+
+from brisvox import ProviderError, open_call
+from brisvox.tasks import open_plain_nursery
+from brisvox.testing import ScriptedCaller, ScriptedProvider
+from brisvox.testing.faults import Answer, Scenario, Step, Use, check_scenario
+from tests.faults.agents import HOST, QUIET
+
+GEMINI = ("gemini",)
+BOOK = Answer(words=0, uses=(Use("book", {"guests": 2}),))
+
+
+def test_a_barge_in_clears_a_slow_line_that_should_have_finished_playing():
+    call = check_scenario(Scenario(marks=False, playout_delay=0.2), HOST)
+
+    assert call.caller.clears
+
+
+def test_an_earlier_turn_without_words_does_not_get_a_later_one_heard_twice():
+    steps = (Step("speak"), Step("speak", after="response"), Step("drop", after="response", wait=1.0))
+    answers = (Answer(words=8), Answer(delay=0.6, end="hangs"))
+
+    check_scenario(Scenario(services=GEMINI, turns="manual", steps=steps, answers=answers, transcript_delay=0.4), QUIET)
+
+
+def test_a_second_try_at_the_history_leaves_out_what_the_session_knows():
+    steps = (*[Step("drop", wait=0.6)] * 4, Step("type", wait=1.0))
+
+    call = check_scenario(Scenario(steps=steps), HOST)
+
+    assert call.report.counters["history_refused"] == 1
+    assert [told.text for told in call.wires[-1].told].count("aaa") == 1
+
+
+def test_a_gemini_tool_call_that_comes_again_is_not_a_new_response():
+    steps = (Step("hang_up", after="response"), Step("late_event", after="response"))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, answers=(BOOK,)), HOST)
+
+
+def test_typing_across_a_gemini_answer_keeps_the_words_of_the_next():
+    check_scenario(
+        Scenario(services=GEMINI, turns="manual", steps=(Step("type", after="response"),), latency=0.3), HOST
+    )
+
+
+def test_typing_during_a_gemini_tool_call_keeps_the_words_of_the_next_answer():
+    slow = Answer(words=0, uses=(Use("look_up", {"dish": "soup"}, takes=0.9),))
+
+    check_scenario(
+        Scenario(services=GEMINI, turns="manual", steps=(Step("type", wait=0.5),), answers=(slow,), latency=0.05), HOST
+    )
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (Step("latency", size=2.5), Step("type"), Step("speak")),
+        (Step("speak", after="session"), Step("mute"), Step("speak", after="response")),
+    ],
+)
+def test_gemini_answers_that_come_back_to_back_keep_their_own_words(steps):
+    check_scenario(Scenario(services=GEMINI, steps=steps), QUIET)
+
+
+def test_a_tool_call_between_two_gemini_answers_does_not_mix_their_words():
+    steps = (Step("speak"), Step("type", after="response"), Step("speak"), Step("mute"))
+    answers = (Answer(), Answer(), Answer(uses=BOOK.uses, delay=0.5))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers), QUIET)
+
+
+def test_a_fake_session_may_be_dropped_from_both_ends_at_once():
+    for seed in range(4):
+        steps = (Step("refuse_connects", after="session"), Step("hand_off"))
+        check_scenario(Scenario(services=GEMINI, steps=steps, seed=seed), QUIET)
+
+
+def test_a_fake_session_that_is_closing_refuses_nothing():
+    steps = (Step("drop", wait=1.0), Step("drop", wait=0.4))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, latency=0.3), HOST)
+
+
+async def test_a_session_that_fails_just_as_it_is_replaced_does_not_end_the_call(autojump_clock):
+    class FailsWhenDropped(ScriptedProvider):
+        async def run(self, config, listener):
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(super().run, config, listener)
+                try:
+                    await trio.sleep_forever()
+                finally:
+                    raise ProviderError("the session expired")
+
+    caller = ScriptedCaller()
+    async with open_call(caller, QUIET, FailsWhenDropped(["Hello"], reconfigure=False)) as call:
+        await trio.sleep(1)
+        call.hand_off(HOST)
+        assert await caller.hear() == "Hello"

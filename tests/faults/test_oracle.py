@@ -1,0 +1,92 @@
+"""Each check must notice an engine that has been broken in the way that it looks for."""
+
+import attrs
+import pytest
+import trio
+
+from brisvox.call import desk, engine, history, playout, pump, responses, voice
+from brisvox.model.commands import AnswerTools, CommitTurn
+from brisvox.providers.openai.codec import RealtimeCodec
+from brisvox.testing import ScriptedCaller
+from brisvox.testing.faults import Answer, BrokenPromise, Scenario, Step, Use, check_scenario
+from brisvox.tools import ledger
+from tests.faults.agents import HOST
+
+BOOK = Answer(words=0, uses=(Use("book", {"guests": 2}, takes=1.5),))
+BARGE_IN = Scenario(steps=(Step("speak", wait=1.0), Step("drop", wait=2.0)), answers=(Answer(words=14),))
+REPEAT = Scenario(steps=(Step("speak", wait=0.2),), answers=(BOOK, BOOK))
+SLOW = Scenario(answers=(BOOK,))
+LEAVE = Scenario(steps=(Step("leave", wait=0.2),), answers=(BOOK,))
+ENCODE = RealtimeCodec.encode
+
+
+def nothing(*args, **kwargs):
+    return None
+
+
+def sending(kind, times):
+    return lambda self, command: ENCODE(self, command) * (times if isinstance(command, kind) else 1)
+
+
+async def close_and_linger(self):
+    self.closed = True
+    self._end()
+    trio.lowlevel.spawn_system_task(trio.sleep_forever)
+
+
+BREAKAGES = {
+    "no clear": ("stale_audio", BARGE_IN, ScriptedCaller, "clear", nothing),
+    "no cut": ("stale_audio", BARGE_IN, pump.Pump, "cut", nothing),
+    "no truncation": ("truncation", BARGE_IN, voice.Voice, "_truncate", nothing),
+    "sent counts as heard": ("truncation", BARGE_IN, playout.Playout, "heard", lambda self, now: self.sent),
+    "unheard words kept": ("history", BARGE_IN, voice, "split_heard", lambda text, *_, **__: (text, "")),
+    "heard words lost": ("history", BARGE_IN, voice, "split_heard", lambda text, *_, **__: ("", text)),
+    "no seed": ("seeds", BARGE_IN, history.History, "seed", lambda *_: ()),
+    "answered twice": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 2)),
+    "never answered": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 0)),
+    "side effect repeated": ("side_effects", REPEAT, ledger.Ledger, "original", nothing),
+    "late result lost": ("side_effects", SLOW, ledger.Ledger, "take_notes", lambda _: []),
+    "outcome not reported": ("side_effects", LEAVE, desk.Desk, "tool_finished", nothing),
+    "no retry": (
+        "dead_air",
+        Scenario(answers=(Answer(words=0, end="failed"),), steps=(Step("note", wait=30),)),
+        responses.Responses,
+        "retry",
+        nothing,
+    ),
+    "commits twice": ("refusals", Scenario(turns="manual"), RealtimeCodec, "encode", sending(CommitTurn, 2)),
+    "no pacing": ("bounds", BARGE_IN, pump, "_LEAD", 5.0),
+    "task left": ("leftovers", Scenario(), ScriptedCaller, "aclose", close_and_linger),
+    "crash": ("ending", Scenario(), voice.Voice, "started", lambda *_: 1 / 0),
+    "deadline spins": ("spin", Scenario(), engine.Engine, "_watch_hearing", lambda self, now: now),
+}
+
+
+@pytest.mark.parametrize("name", BREAKAGES)
+def test_a_broken_engine_is_caught(name, monkeypatch):
+    check, scenario, *breakage = BREAKAGES[name]
+    check_scenario(scenario, HOST)
+
+    monkeypatch.setattr(*breakage)
+    with pytest.raises(BrokenPromise) as broken:
+        check_scenario(scenario, HOST)
+
+    assert check in broken.value.findings
+
+
+def test_a_scenario_prints_as_the_code_that_makes_it():
+    scenario = attrs.evolve(REPEAT, services=("gemini",), seed=7)
+
+    assert eval(repr(scenario)) == scenario
+
+
+def test_the_seed_alone_decides_how_a_race_goes():
+    race = Scenario(steps=(Step("refuse_connects", after="response"), Step("type"), Step("hand_off")))
+
+    def trace(seed):
+        call = check_scenario(attrs.evolve(race, seed=seed), HOST)
+        return repr([(wire.session.opened_at, wire.session.received) for wire in call.wires])
+
+    traces = [trace(seed) for seed in range(3)]
+    assert traces == [trace(seed) for seed in range(3)]
+    assert len(set(traces)) == 3
