@@ -20,10 +20,13 @@ def test_a_barge_in_clears_a_slow_line_that_should_have_finished_playing():
 
 
 def test_an_earlier_turn_without_words_does_not_get_a_later_one_heard_twice():
-    steps = (Step("speak"), Step("speak", after="response"), Step("drop", after="response", wait=1.0))
-    answers = (Answer(words=8), Answer(delay=0.6, end="hangs"))
+    steps = (Step("speak", size=0.6), Step("speak", after="response"), Step("drop", wait=2.0))
+    answers = (Answer(words=8), Answer(end="hangs"))
 
-    check_scenario(Scenario(services=GEMINI, turns="manual", steps=steps, answers=answers, transcript_delay=0.4), QUIET)
+    check_scenario(
+        Scenario(services=GEMINI, turns="manual", steps=steps, answers=answers, latency=0.05, transcript_delay=0.2),
+        QUIET,
+    )
 
 
 def test_a_second_try_at_the_history_leaves_out_what_the_session_knows():
@@ -67,7 +70,7 @@ def test_gemini_answers_that_come_back_to_back_keep_their_own_words(steps):
 
 
 def test_a_tool_call_between_two_gemini_answers_does_not_mix_their_words():
-    steps = (Step("speak"), Step("type", after="response"), Step("speak"), Step("mute"))
+    steps = (Step("speak"), Step("type", after="response"), Step("late_event"), Step("speak"), Step("mute"))
     answers = (Answer(), Answer(), Answer(uses=BOOK.uses, delay=0.5))
 
     check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers), QUIET)

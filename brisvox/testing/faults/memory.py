@@ -30,7 +30,7 @@ def truncation(call: Evidence) -> Iterator[str]:
         if cuts and not heard - call.too_little <= min(cuts) <= heard + call.too_much:
             yield f"{tag} was truncated at {min(cuts):.2f} s, but {heard:.2f} s played"
         if wire.can_truncate and not cuts and utterance.item.seconds > heard + call.too_much + 0.02:
-            moments = [at for at in call.interruptions if at >= utterance.item.arrived]
+            moments = [at for at in call.interruptions if at > utterance.item.arrived]  # a tie has no order
             later = (each for each in call.utterances.values() if each.made.at > utterance.made.at)
             moments += [each.times[0] for each in later if each.times]
             if moments and min(moments) + 1e-3 < min(wire.closed_at, wire.impaired_at):
