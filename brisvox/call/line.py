@@ -2,7 +2,7 @@
 
 from math import inf
 
-_CHANGE, _MARGIN = 1.6, 20.0
+_CHANGE, _MARGIN = 1.25, 10.0
 _AFTER_RISE, _AFTER_FALL = 0.4, 1.2  # longer than a provider's VAD takes to call a start, and an end
 _ALWAYS_LOUD = 500.0
 
@@ -32,7 +32,7 @@ class Line:
             self._noise += (level - noise) * 0.3
         else:
             self._noise += (noise * 0.3 + 10) * seconds
-            if level > 2 * noise + 2 * _MARGIN:
+            if level > 2 * noise + 40:
                 self.loud_at = now
         if level >= _ALWAYS_LOUD:
             self.loud_at = now

@@ -53,32 +53,39 @@ class SeedGuard:
     """Some services close the socket on a history that they dislike, and would do so for every new session.
 
     An outage looks much the same, so memory is given up last. First the history goes as one plain note. Only if
-    sessions still die is it left out, and if one dies even then, the history was not the cause.
+    sessions still die is it left out, and if one dies even then, the history was not the cause. Unless a service said
+    that it refused it, it is tried again: once when a session works, and at every later change of session.
     """
 
     since: int = 0
     """Entries before this number are left out."""
-    in_doubt: bool = False
-    """No service said that it refused them, so they get one more try once a session works."""
     _strikes: int = 0
+    _refused: bool = False
     _tried_again: bool = False
 
     @property
     def as_note(self) -> bool:
         return self._strikes > 0
 
+    @property
+    def in_doubt(self) -> bool:
+        return self.since > 0 and not (self._refused or self._tried_again)
+
     def survived(self) -> None:
-        self._strikes = min(self._strikes, 1)
+        if self.since and not self._refused:
+            self.try_again()
+        else:
+            self._strikes = min(self._strikes, 1)
 
     def died_young(self, *, refusal: bool, next_entry: int) -> bool:
         """Returns whether the history is now left out."""
         if self._strikes >= _STRIKES:
-            self.since, self._strikes, self.in_doubt = 0, 1, False
+            self.since, self._strikes = 0, 1
             return False
         self._strikes += 2 if refusal else 1
         if self._strikes >= _STRIKES:
-            self.since, self.in_doubt = next_entry, not (refusal or self._tried_again)
+            self.since, self._refused = next_entry, refusal
         return self._strikes >= _STRIKES
 
     def try_again(self) -> None:
-        self.since, self._strikes, self.in_doubt, self._tried_again = 0, _STRIKES - 1, False, True
+        self.since, self._strikes, self._tried_again = 0, _STRIKES - 1, True

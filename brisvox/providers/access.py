@@ -58,7 +58,7 @@ def check_url(url: str, *, allow_plaintext: bool) -> None:
     if parts.scheme == "ws" and not allow_plaintext and not _is_loopback(parts.hostname or ""):
         raise ConfigError(
             f"ws:// would send the key and the call to {parts.hostname} unencrypted: "
-            "use wss://, or give the provider allow_plaintext=True"
+            "use wss://, or allow it with allow_plaintext=True or --allow-plaintext"
         )
 
 

@@ -395,6 +395,21 @@ async def test_a_flapping_network_does_not_cost_the_memory(autojump_clock, servi
     assert "My name is Ada" in str(fake.session.conversation)
 
 
+async def test_a_history_withheld_twice_in_an_outage_comes_back_with_a_later_session(autojump_clock):
+    fake = ScriptedProvider()
+    async with calling(fake, options=CallOptions(reconnects=8)) as call:
+        for question, drops in [("My name is Ada", 4), ("Hello?", 1), ("Still there?", 1)]:
+            await ask(call, question)
+            known = "My name is Ada" in str(fake.session.conversation)
+            for _ in range(drops):
+                fake.session.abort()
+                await fake.wait_for_session(len(fake.sessions) + 1)
+                await trio.sleep(0.5)
+
+    assert not known
+    assert "My name is Ada" in str(fake.session.conversation)
+
+
 async def test_a_spent_provider_hands_the_call_to_the_next(autojump_clock, turns):
     openai, gemini = FakeRealtime(["Hello Ada."]), FakeGemini(["You are Ada."])
     async with calling([openai, gemini], turns=turns) as call:
