@@ -90,11 +90,12 @@ class Hearing:
 
     def session_changed(self) -> None:
         """The open turns will be heard again, as one."""
-        first = self._open[0] if self._open else None
-        for turn in self._open:
-            self._history.drop(turn.entry)
-        self._open = [] if first is None else [_Turn(self._history.reserve(), first.at, first.tape_from)]
         self._items.clear()
+        if self._open:
+            first = self._open[0]
+            for turn in self._open:
+                self._history.drop(turn.entry)
+            self._open, self._last_stop = [_Turn(self._history.reserve(), first.at, first.tape_from)], first.tape_from
 
     def _settle(self, turn: _Turn) -> None:
         if turn in self._open:

@@ -78,6 +78,8 @@ class Turns:
                 self.hearing.committed(signal.item_id, now)
             case signals.CallerText():
                 self.hearing.text(signal.item_id, signal.text, final=signal.final)
+                if (response := self.responses.active) is not None and response.live and response.spoke:
+                    self.hearing.answer_began()
             case signals.ResponseStarted():
                 self._response_started(signal, now)
             case signals.RequestRefused():
@@ -220,6 +222,8 @@ class Turns:
     def _response_done(self, response: Response, status: signals.ResponseStatus, reason: str, now: float) -> None:
         completed = response.live and status == "completed"
         self.responses.finish(now)
+        if response.live and response.spoke and status == "cancelled":  # the provider has disowned what is playing
+            self.voice.pump.cut(now)
         self.voice.response_done(now, whole=completed)
         self.desk.take(response, run=completed)
         if not response.live:

@@ -171,6 +171,18 @@ async def test_a_response_that_starts_while_the_caller_speaks_is_never_played(au
         assert await call.line.hear() == "Right."
 
 
+async def test_audio_of_a_response_that_the_provider_cancels_stops_at_once(autojump_clock):
+    fake = ScriptedProvider([Say(LONG, speed=4), "Afresh."])
+    async with calling(fake) as call:
+        await call.line.say("Count")
+        await call.line.wait_for_speech()
+        await trio.sleep(0.5)
+        fake.session.model.cancel()
+        await call.wait_idle()
+
+    assert words(call.report.transcript) == ["Count", "one two", "Afresh."]
+
+
 async def test_a_long_answer_plays_whole_and_in_order(autojump_clock, service):
     text = " ".join([LONG] * 13)
     async with calling(service([Say(text, seconds=90, speed=18)])) as call:

@@ -106,6 +106,20 @@ async def test_a_question_whose_transcript_was_lost_is_heard_again(autojump_cloc
     assert words(fake.session.conversation) == words(call.report.transcript) == ["When?", "At nine."]
 
 
+async def test_a_question_outlasts_two_losses_before_its_transcript(autojump_clock, service):
+    fake = service([Say("Too late.", delay=5)] * 2 + ["At nine."])
+    fake.transcript_delay = 3
+    async with calling(fake) as call:
+        await call.line.say("When?")
+        for delay in (3, 0):
+            await trio.sleep(1)
+            fake.transcript_delay = delay
+            fake.session.abort()
+
+        assert await call.line.hear() == "At nine."
+    assert words(call.report.transcript) == ["When?", "At nine."]
+
+
 async def test_audio_already_received_plays_out_and_is_then_remembered(autojump_clock, service):
     fake = service([LONG])
     async with calling(fake) as call:
