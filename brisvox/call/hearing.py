@@ -74,8 +74,9 @@ class Hearing:
             self._settle(turn)
 
     def drop_uncommitted(self) -> None:
-        """The provider's VAD began a turn that it never committed."""
+        """A turn that the provider never committed, such as a replayed one, leaves its audio to the next."""
         for turn in [turn for turn in self._open if not turn.committed]:
+            self._last_stop = min(self._last_stop, turn.tape_from)
             self._settle(turn)
 
     def release_audio(self, *, speaking: bool) -> None:
@@ -95,7 +96,7 @@ class Hearing:
             first = self._open[0]
             for turn in self._open:
                 self._history.drop(turn.entry)
-            self._open, self._last_stop = [_Turn(self._history.reserve(), first.at, first.tape_from)], first.tape_from
+            self._open = [_Turn(self._history.reserve(), first.at, first.tape_from)]
 
     def _settle(self, turn: _Turn) -> None:
         if turn in self._open:

@@ -45,6 +45,7 @@ async def test_uneven_and_odd_chunks_change_no_sample(autojump_clock, format):
         results.append((caller.played.audio, fake.session.audio.audio.strip(b"\0")))
 
     assert results[0] == results[1]
+    assert caller.played.seconds == speak("Hello there.", PCM_24K).seconds
 
 
 async def test_half_a_sample_is_discarded_at_a_barge_in(autojump_clock):

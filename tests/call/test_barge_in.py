@@ -105,6 +105,15 @@ async def test_truncation_counts_within_its_item_and_never_passes_the_end(autoju
     assert not fake.refusals
 
 
+async def test_truncation_of_a_later_answer_counts_from_its_own_start(autojump_clock):
+    fake = FakeRealtime([Say("First answer", seconds=3), Say(LONG, seconds=10)])
+    async with calling(fake) as call:
+        await ask(call, "Hi")
+        await interrupt_after(call, 2)
+
+    assert fake.session.model.truncations[0][1] == pytest.approx(call.line.stretches[1].clip.seconds, abs=0.002)
+
+
 async def test_an_unheard_later_item_is_truncated_to_nothing(autojump_clock):
     fake = FakeRealtime([(Say("First part", seconds=3), Say("Second part", seconds=3))])
     async with calling(fake) as call:

@@ -268,3 +268,23 @@ async def test_stuck_threads_hold_up_neither_other_calls_nor_the_end_of_their_ow
         release.set()
     await until(lambda: len(left) == crowd)
     assert first.requests == []
+
+
+async def test_an_interrupted_round_asks_for_no_reply(autojump_clock):
+    async with open_bench(look) as bench:
+        bench.start("look", seconds=3)
+        await trio.sleep(1)
+        bench.runner.new_turn()
+        assert [then for _, then in bench.rounds] == ["nothing"]
+
+
+async def test_an_orphan_outlasts_a_reply_about_something_else(autojump_clock):
+    async with open_bench(book) as bench:
+        await bench.ask("book")
+        bench.runner.new_turn()
+        bench.runner.confirm()
+        bench.runner.new_turn()
+        assert (await bench.ask("book"))["error"] == "already_done"
+        bench.runner.confirm()
+        bench.runner.new_turn()
+        assert await bench.ask("book") == "table for Ann"

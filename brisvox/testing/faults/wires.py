@@ -86,12 +86,20 @@ class Wire:
 
     @property
     def placed_transcripts(self) -> list[Told]:
-        """Gemini's have no ids, so one that comes during the next turn is kept only if that turn is committed."""
+        """Gemini's have no ids. One that comes during the next turn passes for the start of that turn's own, which
+        is given up for its audio if the session is lost before that turn is answered.
+        """
         if self.can_truncate:
             return self.transcripts
-        last_commit = max((at for at, _ in self._signals(signals.TurnCommitted) if at < self.closed_at), default=-inf)
-        open_from = min((at for at in self.speech_starts if at >= last_commit), default=inf)
-        return [told for told in self.transcripts if told.at < open_from]
+        commits = [at for at, _ in self._signals(signals.TurnCommitted) if at < self.closed_at]
+        answered = max((at for at, _ in self._signals(signals.AgentAudio) if at < self.closed_at), default=-inf)
+
+        def is_placed(at: float) -> bool:
+            start = max((start for start in self.speech_starts if start <= at), default=-inf)
+            commit = min((commit for commit in commits if commit > start), default=inf)
+            return at >= commit or commit <= answered
+
+        return [told for told in self.transcripts if is_placed(told.at)]
 
     def _signals(self, kind: type) -> Iterator[tuple[float, Any]]:
         return (record for record in self.session.signals if isinstance(record.message, kind))
