@@ -103,3 +103,9 @@ async def test_a_session_that_fails_just_as_it_is_replaced_does_not_end_the_call
         await trio.sleep(1)
         call.hand_off(HOST)
         assert await caller.hear() == "Hello"
+
+
+def test_text_that_leads_an_unexpected_gemini_answer_is_not_added_to_the_last():
+    steps = (*[Step("speak")] * 11, Step("stall", wait=0.1, size=2.5))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(),) * 3), HOST)

@@ -156,7 +156,7 @@ async def test_a_spoken_turn_whose_transcript_comes_in_late_fragments():
             *(s.SpeechStarted(), s.SpeechStopped(), turn(1), s.CallerText("caller-1", "A ta", final=False)),
             *(started(1), text(1, "Yes"), sound(1), s.CallerText("caller-1", "A table", final=False)),
             *(s.CallerText("caller-1", "A table"), done(1), text(1, ", sure"), s.CallerText("caller-1", "A table?")),
-            *(text(1, "."), s.SpeechStarted(), s.SpeechStopped(), turn(2), s.CallerText("caller-2", "Two", False)),
+            *(s.SpeechStarted(), s.SpeechStopped(), turn(2), s.CallerText("caller-2", "Two", False)),
         ]
 
 

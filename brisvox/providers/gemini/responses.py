@@ -43,6 +43,7 @@ class Responses:
 
     def claim(self, request_id: int) -> bool:
         """The next response is this request's. True if it will come by itself; if not, a prompt must follow."""
+        self._forget_stray_text()
         coming = self._next is _Next.ANSWER and self._request is None
         self._crossed |= self._next is _Next.UNWANTED
         self._next, self._request = _Next.ANSWER, request_id
@@ -69,6 +70,7 @@ class Responses:
     # What the caller did.
 
     def caller_started(self) -> None:
+        self._forget_stray_text()
         self._provoked = self._crossed = False
         self._caller.started()
 
@@ -97,7 +99,7 @@ class Responses:
             self._say(self._open, text)
         elif self._dropping or (self._next is _Next.UNWANTED and not self._caller.uncommitted):
             pass
-        elif self._spoke and self._next is _Next.NOTHING and (self._in_turn or not self._caller.uncommitted):
+        elif self._spoke and self._next is _Next.NOTHING and self._in_turn:
             self._say(self._spoke, text)
         else:  # it trails the last audio or leads the next: what follows will tell
             self._early_text = (self._early_text + text)[:MAX_TEXT]
@@ -143,8 +145,6 @@ class Responses:
         self._dropping = False
         self._in_turn &= more
         if self._next is _Next.NOTHING:
-            if self._crossed:
-                self._spoke = None  # more text is likelier to lead the second answer than to trail this one
             self._provoked = self._crossed = False
             if not (self._caller.bounded or tools_pending or more):
                 self._caller.close()
@@ -188,6 +188,11 @@ class Responses:
         if self._spoke and self._in_turn:
             self._say(self._spoke, self._early_text)
         self._early_text = ""
+
+    def _forget_stray_text(self) -> None:
+        """Text after a turn's end that no audio followed. Added to the last answer, it might never have been heard."""
+        if self._next is _Next.NOTHING:
+            self._early_text = ""
 
     def _say(self, response: str, text: str) -> None:
         if text:
