@@ -23,14 +23,18 @@ class History:
         self._entries: dict[int, Entry | None] = dict(enumerate(earlier))
         self._serving, self._reporter = serving, reporter
         self._unknown: set[int] = set()  # places that the serving session knows nothing of
-        self.next_number = len(self._entries)
+        self._next_number = len(self._entries)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         return tuple(entry for entry in self._entries.values() if entry is not None)
 
+    @property
+    def first_unsettled(self) -> int:
+        return next((number for number, entry in self._entries.items() if entry is None), self._next_number)
+
     def reserve(self, *, unknown: bool = False) -> int:
-        number, self.next_number = self.next_number, self.next_number + 1
+        number, self._next_number = self._next_number, self._next_number + 1
         self._entries[number] = None
         if unknown:
             self._unknown.add(number)

@@ -253,7 +253,7 @@ class Link:
             return False
         if not (attempt.seeded or self._guard.as_note):
             return False
-        if self._guard.died_young(refusal=error.permanent, next_entry=self._history.next_number):
+        if self._guard.died_young(refusal=error.permanent, next_entry=self._history.first_unsettled):
             self._reporter.problem("history_refused", "the next session starts without the conversation so far")
         self._drop_next()
         return attempt.seeded

@@ -230,7 +230,8 @@ class Turns:
             return
         if completed and (response.spoke or response.calls or self.serving.capabilities.may_decline):
             self.responses.failures, self._replied = 0, response.spoke and not response.calls
-            self.hearing.answered()
+            if not response.calls:
+                self.hearing.answered()
             self.session_works()
         elif status == "incomplete" and response.spoke:
             self.hearing.answered()

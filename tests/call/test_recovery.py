@@ -120,6 +120,19 @@ async def test_a_question_outlasts_two_losses_before_its_transcript(autojump_clo
     assert words(call.report.transcript) == ["When?", "At nine."]
 
 
+async def test_a_request_that_got_only_as_far_as_a_tool_is_not_forgotten(autojump_clock, service):
+    fake = service([CallTool("look", {"seconds": 3}), "Found it."])
+    fake.transcript_delay = 3
+    async with calling(fake, LOOKER) as call:
+        await call.line.say("Find it")
+        await trio.sleep(1)
+        fake.transcript_delay = 0
+        fake.session.abort()
+
+        assert await call.line.hear() == "Found it."
+    assert words(call.report.transcript) == ["Find it", "Found it."]
+
+
 async def test_audio_already_received_plays_out_and_is_then_remembered(autojump_clock, service):
     fake = service([LONG])
     async with calling(fake) as call:
@@ -422,6 +435,21 @@ async def test_a_history_withheld_twice_in_an_outage_comes_back_with_a_later_ses
 
     assert not known
     assert "My name is Ada" in str(fake.session.conversation)
+
+
+async def test_what_played_through_an_outage_is_told_once(autojump_clock):
+    fake = ScriptedProvider([Say("A long story", seconds=10, speed=100)])
+    async with calling(fake) as call:
+        await call.line.say("Go on")
+        await trio.sleep(1)
+        for number in range(2, 6):
+            fake.session.abort()
+            await fake.wait_for_session(number)
+        await call.line.hear()
+        await ask(call, "And then?")
+
+    assert call.report.counters["history_refused"] == 1
+    assert [str(fake.session.conversation).count(text) for text in ("Go on", "A long story")] == [1, 1]
 
 
 async def test_a_spent_provider_hands_the_call_to_the_next(autojump_clock, turns):
