@@ -16,6 +16,10 @@ class Alarm:
 
     def ring_by(self, due: float) -> None:
         if due < self._due:
+            self.move_to(due)
+
+    def move_to(self, due: float) -> None:
+        if due != self._due:
             self._due = due
             if self._sleep is not None:
                 self._sleep.deadline = due

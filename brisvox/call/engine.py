@@ -81,6 +81,7 @@ class Engine:
             link.session_works,
             link.give_up_session,
         )
+        self._pump = self._turns.voice.pump
         self.control = Control(agent, transport, self._turns, link, self.end)
         desk.runner = ToolRunner(
             desk,
@@ -91,7 +92,7 @@ class Engine:
             state=state,
         )
         if recorder is not None:
-            recorder.line_delay = lambda: self._turns.voice.pump.line_delay
+            recorder.line_delay = lambda: self._pump.line_delay
         self._choose_vad()
         self._ended: tuple[float, EndReason, str | None] | None = None
         self.cause: BaseException | None = None
@@ -135,7 +136,7 @@ class Engine:
             with self._live:
                 async with open_plain_nursery() as nursery:
                     nursery.start_soon(self._hold_line)
-                    nursery.start_soon(self._turns.voice.pump.run)
+                    nursery.start_soon(self._pump.run)
                     if self._detector is not None:
                         nursery.start_soon(self._detector.run)
                     try:
@@ -164,7 +165,7 @@ class Engine:
         now, turns = trio.current_time(), self._turns
         try:
             self._link.close()
-            turns.voice.pump.cut(now)
+            self._pump.cut(now)
             self.control.close()
             turns.session_lost(now)
             turns.hearing.answered()
@@ -208,9 +209,11 @@ class Engine:
             if self._recorder is not None:
                 self._recorder.caller(audio, now)
             self._uplink.audio(audio, now)
+            if now >= self._pump.due:
+                self._pump.nudge(now)
 
     def mark(self, name: str) -> None:
-        self._turns.voice.pump.echoed(name, trio.current_time())
+        self._pump.echoed(name, trio.current_time())
 
     def digit(self, digit: str) -> None:
         self.control.keys.press(digit, trio.current_time())

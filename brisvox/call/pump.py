@@ -14,6 +14,7 @@ from brisvox.model.transport import Transport
 FRAME = 0.02
 _CHUNK, _LEAD = 0.2, 0.3  # where the far end can clear; otherwise one frame, one frame ahead
 _NEARLY_DRY = 0.1  # with less than this queued at the far end, a short chunk is not worth waiting to fill
+_SLACK = 0.03
 _MARK_EVERY = 0.1
 _CONGESTED_RETRY = 0.05
 
@@ -40,6 +41,9 @@ class Pump:
         self._transport, self._listener, self._taps = transport, listener, taps
         self._format = transport.capabilities.output_format
         self._chunk, self._lead = (_CHUNK, _LEAD) if transport.capabilities.clear else (FRAME, FRAME)
+        self._slack = _SLACK if transport.capabilities.clear else 0.0
+        self.due = inf
+        """When more audio should go. A nudge soon after this, as at the caller's next frame, saves waking the task."""
         self._sending = deque[Utterance]()
         self._draining = deque[Utterance]()  # all sent, not all heard
         self._converter: Converter | None = None
@@ -71,8 +75,8 @@ class Pump:
         self._sending.append(utterance)
 
     def nudge(self, now: float) -> None:
-        """An utterance got audio or was closed."""
-        self._alarm.ring_by(self._advance(now))
+        """An utterance got audio or was closed, or ``due`` has come."""
+        self._alarm.move_to(self._advance(now))
 
     def echoed(self, mark: str, now: float) -> None:
         self._playout.echoed(mark, now)
@@ -96,7 +100,8 @@ class Pump:
             self._finish(utterance, max(0.0, min(utterance.sent, position - utterance.start)))
 
     def _advance(self, now: float) -> float:
-        due = self._send_due(now)
+        self.due = self._send_due(now)
+        due = self.due + self._slack
         while self._draining:
             utterance = self._draining[0]
             if now < (over_at := self._playout.over_at(utterance.start + utterance.sent - 1e-6)):

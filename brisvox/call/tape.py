@@ -1,5 +1,7 @@
 """The caller's audio that is not in the history yet, kept so that a new session can hear it."""
 
+from collections import deque
+
 from brisvox.audio import AudioFormat
 
 
@@ -13,7 +15,8 @@ class Tape:
         self.end = 0
         self._format = format
         self._limit, self._ring_limit = format.size(seconds), format.size(ring_seconds)
-        self._kept, self._ring = bytearray(), bytearray()
+        self._kept = bytearray()
+        self._ring, self._ring_size = deque[bytes](), 0  # of frames as they came, which need no copying
 
     @property
     def audio(self) -> bytes:
@@ -25,16 +28,18 @@ class Tape:
 
     def skip(self, audio: bytes) -> None:
         ring = self._ring
-        ring += audio
-        if len(ring) > 2 * self._ring_limit:
-            del ring[: -self._ring_limit]
+        ring.append(audio)
+        self._ring_size += len(audio)
+        while self._ring_size - len(ring[0]) >= self._ring_limit:
+            self._ring_size -= len(ring.popleft())
 
     def take_pre_roll(self, seconds: float) -> bytes:
         """The last of the audio skipped since any was kept."""
         if not self._ring:
             return b""
-        pre_roll = bytes(self._ring[-self._format.size(seconds) :])
+        pre_roll = b"".join(self._ring)[-self._format.size(seconds) :]
         self._ring.clear()
+        self._ring_size = 0
         return pre_roll
 
     def keep(self, audio: bytes) -> int:

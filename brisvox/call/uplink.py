@@ -15,6 +15,7 @@ from brisvox.net.load import loop_load
 
 PRE_ROLL = 0.3
 _BATCH = 0.1
+_CHECK_EVERY = 4.0
 _MIN_TURN = 0.12  # services refuse to commit less than 100 ms
 _KEEP_QUIET = 1.0  # of each pause, the tape keeps enough for a VAD to end a turn
 
@@ -65,14 +66,14 @@ class Uplink:
             if not (steady and self._load.busy and len(self._held) < self._batch):
                 self._flush()
         if self._held and self._check_at == inf:
-            self._check_at = now + 1.0
+            self._check_at = now + _CHECK_EVERY
             self._wake_by(self._check_at)
 
     def advance(self, now: float) -> float:
         """The next frame normally sends what is held. This does so if the caller's audio has stopped coming."""
         if now >= self._check_at:
             self._flush()
-            self._check_at = now + 1.0 if self._held else inf
+            self._check_at = now + _CHECK_EVERY if self._held else inf
         return self._check_at
 
     def start_turn(self, ago: float) -> None:

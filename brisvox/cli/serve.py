@@ -1,7 +1,6 @@
 """``brisvox serve``: what a server needs when it has the process to itself."""
 
 import argparse
-import gc
 import logging
 import os
 import signal
@@ -14,6 +13,7 @@ import attrs
 import trio
 
 from brisvox.cli.banner import announce
+from brisvox.cli.collector import manage_collector
 from brisvox.cli.handler import AgentHandler
 from brisvox.cli.loading import load_agent
 from brisvox.cli.logs import configure_logging
@@ -28,7 +28,6 @@ from brisvox.tasks import open_plain_nursery
 logger = logging.getLogger(__name__)
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
-_GC_THRESHOLDS = 5000, 2, 10  # rarer full collections would each have more ended calls to free, and take longer
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,7 +50,7 @@ async def _serve_alone(handler: AgentHandler, settings: Settings, credentials: C
         server = Server(handler, settings.server, attrs.evolve(credentials, browser_token=token), listeners)
         async with open_plain_nursery() as nursery:
             await nursery.start(_obey_signals, partial(nursery.start_soon, server.drain), nursery.cancel_scope.cancel)
-            _tune_collector()
+            nursery.start_soon(manage_collector, server)
             announce(settings.server, credentials, listeners, token)
             await server.run()
             nursery.cancel_scope.cancel()
@@ -65,7 +64,7 @@ async def _work(parent: Parent, handler: AgentHandler, settings: Settings, crede
         drain = partial(nursery.start_soon, server.drain)
         # A service manager signals every process at once, so only the parent can tell a second signal from a first.
         await nursery.start(_on_each_signal, drain)
-        _tune_collector()
+        nursery.start_soon(manage_collector, server)
         nursery.start_soon(parent.keep_informed, server.samples)
         await server.run()
         await parent.inform(server.samples())
@@ -114,9 +113,3 @@ def _raise_file_limit() -> None:
         with suppress(ValueError, OSError):  # macOS refuses its own hard limit, which is infinite
             wanted = max(soft, 10240) if hard == resource.RLIM_INFINITY else hard
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _tune_collector() -> None:
-    """A collection stops every call. Keep modules and models out of it, and make the full ones rare."""
-    gc.freeze()
-    gc.set_threshold(*_GC_THRESHOLDS)

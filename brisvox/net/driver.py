@@ -35,7 +35,7 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._sock.setblocking(False)
         self._tls = tls
         self._protocol = Protocol(side, max_size=max_message, logger=SILENT)
-        self._masked = side is CLIENT
+        self._is_client = side is CLIENT
         self._partial = bytearray(), False  # a fragmented message so far, and whether it is binary
         self._owed_pong = b""
         self._severed = False
@@ -50,13 +50,13 @@ class DrivenSocket(BaseSocket[memoryview]):
             return
         opcode = BINARY if binary else TEXT
         if len(messages) == 1:  # nearly always, and it saves building a list
-            self._write(Frame(opcode, messages[0]).serialize(mask=self._masked))
+            self._write(Frame(opcode, messages[0]).serialize(mask=self._is_client))
         elif messages:
-            self._write(b"".join([Frame(opcode, message).serialize(mask=self._masked) for message in messages]))
+            self._write(b"".join([Frame(opcode, message).serialize(mask=self._is_client) for message in messages]))
 
     def ping(self) -> None:
         if self._end is None:
-            self._write(Frame(PING, b"").serialize(mask=self._masked))
+            self._write(Frame(PING, b"").serialize(mask=self._is_client))
 
     def _write(self, data: bytes) -> None:
         sent = 0
@@ -105,7 +105,9 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._stop_writing()
 
     async def _listen(self) -> None:
-        await watch(self._sock, EVENT_READ | EVENT_WRITE if self._backlog else EVENT_READ, self._on_ready)
+        events = EVENT_READ | EVENT_WRITE if self._backlog else EVENT_READ
+        # What we dial is a provider, whose answers and barge-ins a caller would hear late. Callers' audio can queue.
+        await watch(self._sock, events, self._on_ready, urgent=self._is_client)
 
     def _on_ready(self, events: int, now: float) -> None:
         if events & EVENT_WRITE:

@@ -17,12 +17,16 @@ OnReady = Callable[[int, float], None]
 
 # Trio can wait on an epoll or kqueue selector, which is itself a descriptor. The other kinds are not.
 _SHAREABLE = hasattr(selectors.DefaultSelector, "fileno")
+_SLICE = 64  # sockets read between two looks at the urgent ones
 
 
-async def watch(sock: socket.socket, events: int, on_ready: OnReady) -> None:
-    """Call ``on_ready`` once a round while ``sock`` is ready, until cancelled. Raises what it raises."""
+async def watch(sock: socket.socket, events: int, on_ready: OnReady, *, urgent: bool = False) -> None:
+    """Call ``on_ready`` once a round while ``sock`` is ready, until cancelled. Raises what it raises.
+
+    A long round of other sockets is interrupted for the ``urgent`` ones.
+    """
     if _SHAREABLE:
-        await (_current.get() or _Poller()).watch(_Watcher(sock, on_ready), events)
+        await (_current.get() or _Poller()).watch(_Watcher(sock, on_ready), events, urgent)
     else:
         await _watch_alone(sock, events, on_ready)
 
@@ -40,21 +44,23 @@ class _Poller:
     """Lives from the first watcher's arrival to the last one's leaving. A system task, as it belongs to no call."""
 
     def __init__(self) -> None:
-        self._selector = selectors.DefaultSelector()
+        self._selector, self._urgent = selectors.DefaultSelector(), selectors.DefaultSelector()
+        self._selector.register(self._urgent.fileno(), EVENT_READ, None)
         self._watchers = 0
         self._running = trio.CancelScope()
         self._stopped = trio.Event()
         _current.set(self)
         trio.lowlevel.spawn_system_task(self._run, name="brisvox socket poller")
 
-    async def watch(self, watcher: _Watcher, events: int) -> None:
+    async def watch(self, watcher: _Watcher, events: int, urgent: bool) -> None:
+        selector = self._urgent if urgent else self._selector
         self._watchers += 1
         try:
-            self._selector.register(watcher.descriptor, events, watcher)
+            selector.register(watcher.descriptor, events, watcher)
             await watcher.failed.wait()
         finally:
             with suppress(KeyError):  # one that failed is gone already
-                self._selector.unregister(watcher.descriptor)
+                selector.unregister(watcher.descriptor)
             await self._leave()
             if watcher.error:  # it outranks a cancellation, which will come again
                 raise watcher.error.pop()
@@ -75,19 +81,26 @@ class _Poller:
                 while True:
                     await trio.lowlevel.wait_readable(descriptor)
                     load.sample()
-                    self._round(trio.current_time())
+                    self._round(selector)
         finally:
             trio.lowlevel.notify_closing(descriptor)
             selector.close()
+            self._urgent.close()
             self._stopped.set()
 
-    def _round(self, now: float) -> None:
-        for key, events in self._selector.select(0):
+    def _round(self, selector: selectors.BaseSelector) -> None:
+        now = trio.current_time()
+        for count, (key, events) in enumerate(selector.select(0), 1):
             watcher = key.data
+            if watcher is None or (count % _SLICE == 0 and selector is self._selector):
+                self._round(self._urgent)
+                now = trio.current_time()
+            if watcher is None:
+                continue
             try:
                 watcher.on_ready(events, now)
             except BaseException as error:  # noqa: BLE001 - raised in the watcher's own task
-                self._selector.unregister(watcher.descriptor)
+                selector.unregister(watcher.descriptor)
                 watcher.error.append(error)
                 watcher.failed.set()
 

@@ -23,7 +23,7 @@ class Admission:
     """Refuses new calls while the server is draining, full, or behind with the calls that it has."""
 
     def __init__(self, max_calls: int, max_lag: float) -> None:
-        self.calls = 0
+        self.calls = self.ended = 0
         self.draining = False
         self._max_calls, self._max_lag = max_calls, max_lag
         self._late = deque([False] * _LAG_SAMPLES, maxlen=_LAG_SAMPLES)
@@ -55,6 +55,7 @@ class Admission:
             yield
         finally:
             self.calls -= 1
+            self.ended += 1
 
 
 async def watch_lag(admission: Admission, tally: Tally) -> None:

@@ -77,6 +77,10 @@ class Server:
         """The number of calls in progress."""
         return self._admission.calls
 
+    @property
+    def calls_ended(self) -> int:
+        return self._admission.ended
+
     def samples(self) -> Samples:
         """The metrics as they stand."""
         gauges = {"workers": 1, "calls_active": self.calls, "handshakes_active": self._reception.lobby.count}

@@ -59,11 +59,12 @@ async def test_half_a_sample_is_discarded_at_a_barge_in(autojump_clock):
 
 
 async def test_late_timers_cause_no_drift_and_no_gap(autojump_clock, monkeypatch):
-    ring_by, chance = alarm.Alarm.ring_by, random.Random(1)
+    move_to, chance = alarm.Alarm.move_to, random.Random(1)
     monkeypatch.setattr(
-        alarm.Alarm, "ring_by", lambda self, due: ring_by(self, due + (0.1 if chance.random() < 0.02 else 0.003))
+        alarm.Alarm, "move_to", lambda self, due: move_to(self, due + (0.1 if chance.random() < 0.02 else 0.003))
     )
-    async with calling(ScriptedProvider([Say(LONG, seconds=60)])) as call:
+    caller = ScriptedCaller(frame=1)  # or its frames would stand in for the timers
+    async with calling(ScriptedProvider([Say(LONG, seconds=60)]), caller=caller) as call:
         assert await ask(call, "Go") == LONG
 
     [stretch] = call.line.stretches

@@ -5,6 +5,7 @@ import os
 import socket
 from contextlib import suppress
 from functools import partial
+from selectors import EVENT_READ
 
 import pytest
 import trio
@@ -14,6 +15,7 @@ from wsproto.events import BytesMessage, Ping, TextMessage
 
 from brisvox.net.adopt import as_socket
 from brisvox.net.load import LoopLoad
+from brisvox.net.poller import watch
 from brisvox.net.socket import ConnectFailed
 from brisvox.net.trio_ws import serve_trio_websocket
 from tests.net.peers import DIALERS, HOST, RawPeer, Reading, background, echo, listen, raw_link, serve, until
@@ -46,6 +48,28 @@ async def test_a_flood_does_not_starve_another_socket(link):
                 readers.start_soon(sock.read_into, lambda message, binary: order.append(message))
             await until(lambda: len(order) == 1001)
     assert order.index(b"quiet") < 300
+
+
+async def test_an_urgent_socket_does_not_wait_for_a_long_round():
+    pairs, order = [socket.socketpair() for _ in range(201)], []
+
+    def on_ready(number, events, now):
+        order.append(number)
+        pairs[number][0].recv(1)
+        if len(order) == 1:
+            pairs[0][1].send(b"!")
+
+    async with background() as nursery:
+        for number, (near, _) in enumerate(pairs):
+            nursery.start_soon(partial(watch, near, EVENT_READ, partial(on_ready, number), urgent=not number))
+        await trio.testing.wait_all_tasks_blocked()
+        for _, far in pairs[1:]:
+            far.send(b".")
+        await until(lambda: len(order) == len(pairs))
+    for pair in pairs:
+        for end in pair:
+            end.close()
+    assert order.index(0) <= 64
 
 
 async def test_real_sockets_sample_the_loops_load(monkeypatch):
