@@ -73,6 +73,7 @@ class Turns:
             case signals.SpeechStarted() if self.serving.capabilities.server_vad and self.speaking_since is None:
                 self.caller_started(now, now)
             case signals.SpeechStopped() if self.serving.capabilities.server_vad:
+                self.hearing.stopped()  # also for a turn whose end we had stopped waiting for
                 self.caller_stopped(self._last_sound(now), now)
             case signals.TurnCommitted():
                 self.hearing.committed(signal.item_id, now)

@@ -109,3 +109,11 @@ def test_text_that_leads_an_unexpected_gemini_answer_is_not_added_to_the_last():
     steps = (*[Step("speak")] * 11, Step("stall", wait=0.1, size=2.5))
 
     check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(),) * 3), HOST)
+
+
+def test_a_turn_whose_end_is_reported_late_is_not_replayed():
+    speak, stall = Step("speak"), Step("stall", wait=0.3, size=2.5)
+    later = Step("speak", after="response"), Step("speak", wait=0.1), Step("speak", wait=0.6)
+    steps = (*[speak] * 5, stall, *later, Step("speak", after="response"), Step("drop"))
+
+    check_scenario(Scenario(steps=steps, answers=(Answer(),) * 3), HOST)
