@@ -55,6 +55,8 @@ class Wire:
     items: list[Item] = attrs.Factory(list)
     responses: list[float] = attrs.Factory(list)
     speech_starts: list[float] = attrs.Factory(list)
+    manual_turns: list[tuple[float, float]] = attrs.Factory(list)
+    """When the engine began and committed each."""
     transcripts: list[Told] = attrs.Factory(list)
     calls: dict[str, float] = attrs.Factory(dict)
     withdrawn: set[str] = attrs.Factory(set)
@@ -93,10 +95,12 @@ class Wire:
             return self.transcripts
         commits = [at for at, _ in self._signals(signals.TurnCommitted) if at < self.closed_at]
         answered = max((at for at, _ in self._signals(signals.AgentAudio) if at < self.closed_at), default=-inf)
+        turns = self.manual_turns or [
+            (start, min((commit for commit in commits if commit > start), default=inf)) for start in self.speech_starts
+        ]
 
         def is_placed(at: float) -> bool:
-            start = max((start for start in self.speech_starts if start <= at), default=-inf)
-            commit = min((commit for commit in commits if commit > start), default=inf)
+            _, commit = max((turn for turn in turns if turn[0] <= at), default=(-inf, -inf))
             return at >= commit or commit <= answered
 
         return [told for told in self.transcripts if is_placed(told.at)]
@@ -153,9 +157,12 @@ class Wire:
                 self.answers += [(at, answer["id"]) for answer in answers]
                 self.told += [Told(at, "other", json.dumps(answer["response"])) for answer in answers]
             case {"type": "input_audio_buffer.clear"} | {"realtimeInput": {"activityStart": _}}:
+                self.manual_turns.append((at, inf))
                 # Before a session's first response, this may only be the replay of an earlier turn.
                 if self.responses and self.responses[0] < at < self.impaired_at:
                     self.speech_starts.append(at)
+            case {"realtimeInput": {"activityEnd": _}}:
+                self.manual_turns[-1] = self.manual_turns[-1][0], at
 
     def _tell(self, at: float, role: str, text: str) -> None:
         if not text.startswith(("[note]", "[tool")):
