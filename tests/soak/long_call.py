@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from contextlib import suppress
+from statistics import median
 
 import pybase64
 import trio
@@ -66,9 +67,11 @@ async def main():
     ):
         nursery.start_soon(phone.listen)
         for _ in range(6):
+            readings = []
             for _ in range(30):
                 await phone.talk(TWO_TURNS)
-            megabytes.append(round(resident_megabytes(), 1))
+                readings.append(resident_megabytes())
+            megabytes.append(round(median(readings), 1))  # a single reading swings by a megabyte either way
     figures = {"seconds": call.report.seconds, "entries": len(call.report.transcript), "played": phone.played / 2**20}
     print(json.dumps(figures | {"megabytes": megabytes}))
 
