@@ -13,8 +13,8 @@ from benchmarks.growth import simulate
 from benchmarks.tables import table
 from brisvox import Agent, Clip, open_call, read_clip
 from brisvox.audio import MULAW, PCM_8K, PCM_16K, Converter
-from brisvox.audio.samples import from_samples, to_samples
-from brisvox.net.load import loop_load
+from brisvox.audio._samples import from_samples, to_samples
+from brisvox.net._load import loop_load
 from brisvox.testing import ScriptedCaller, ScriptedProvider
 
 _LINES = ((0, -math.inf), (0, -60), (0, -50), (0, -40), (0, -35), (-12, -50), (-12, -40), (-20, -60), (-20, -50))

@@ -13,11 +13,11 @@ import trio
 from benchmarks.conversation import BARGE_IN_SHARE, CALLER_SECONDS, CALLER_WORDS, CLIPS, FRAME, NOISE, PAUSE
 from brisvox import read_clip
 from brisvox.audio import AudioFormat
-from brisvox.audio.convert import convert_clip
-from brisvox.audio.samples import from_samples, to_samples
-from brisvox.net.socket import ConnectFailed, SocketClosed
-from brisvox.testing.speech import cut, speak
-from brisvox.testing.timers import Timers
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._samples import from_samples, to_samples
+from brisvox.net._socket import ConnectFailed, SocketClosed
+from brisvox.testing._speech import cut, speak
+from brisvox.testing._timers import Timers
 
 GAP = 0.01  # a shorter silence inside an answer is left to the far end's jitter buffer
 _PATIENCE = 3.0

@@ -18,7 +18,7 @@ from trio.testing import MockClock
 from benchmarks.conversation import CALLER_WORDS, NOISE
 from benchmarks.tables import ms, spread, table
 from brisvox import Agent, AgentTurn, CallerTurn, CallOptions, ToolUse, dump_report, load_report, open_call, tool
-from brisvox.call.alarm import Alarm
+from brisvox._alarm import Alarm
 from brisvox.testing import CallTool, FakeRealtime, ScriptedCaller, ScriptedProvider
 
 _ANSWER = "There is a table by the window at seven, or one on the terrace at eight."

@@ -39,7 +39,7 @@ class _Chat(_Stage):
     _answers = Answers()
 
     async def respond(self, request, write):
-        from brisvox.providers.local.stages import ChatResult
+        from brisvox.providers.local._stages import ChatResult
 
         greeting = not any(isinstance(entry, CallerTurn) for entry in request.entries)
         for word in self._answers.next(greeting=greeting).split():
@@ -64,7 +64,7 @@ def _spoken(text: str) -> Clip:
 
 def _serve_with(provider, argv):
     """The real command, with a provider that its flags cannot describe."""
-    from brisvox.cli import handler, main
+    from brisvox._cli import handler, main
 
     handler.make_provider = lambda name, model, url, *rest: provider(url)
     return main(argv)

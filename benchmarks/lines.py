@@ -12,8 +12,8 @@ import pybase64
 import trio
 
 from brisvox.audio import MULAW, PCM_8K, PCM_24K
-from brisvox.net.poller import watch
-from brisvox.net.websocket import open_websocket
+from brisvox.net._poller import watch
+from brisvox.net._websocket import open_websocket
 
 
 class _WebSocketLine:

@@ -15,8 +15,8 @@ from benchmarks.engine import Engine, start_engine
 from benchmarks.lines import LINES
 from benchmarks.services import Service, server_context
 from benchmarks.tables import ms, percentile
-from brisvox.listening.rules import Rules
-from brisvox.testing.timers import Timers
+from brisvox.listening._rules import Rules
+from brisvox.testing._timers import Timers
 
 _RAMP, _WARM_UP = 1.0, 2.5
 MAX_LOAD_CPU, MAX_LOAD_LAG = 0.8, 0.005

@@ -14,12 +14,12 @@ from websockets.server import ServerProtocol
 
 from benchmarks.conversation import CALLER_WORDS, DELTA_SECONDS, SPEED, Answers
 from brisvox import CallerTurn
-from brisvox.net.dial import MAX_MESSAGE
-from brisvox.net.driver import DrivenSocket
-from brisvox.net.tls import Tls
+from brisvox.net._dial import MAX_MESSAGE
+from brisvox.net._driver import DrivenSocket
+from brisvox.net._tls import Tls
 from brisvox.testing import FakeGemini, FakeRealtime, Say
-from brisvox.testing.gemini import GeminiSession
-from brisvox.testing.realtime import RealtimeSession
+from brisvox.testing._gemini import GeminiSession
+from brisvox.testing._realtime import RealtimeSession
 
 _FAKES = {"OpenAI": (FakeRealtime, RealtimeSession), "Gemini": (FakeGemini, GeminiSession)}
 
@@ -51,7 +51,7 @@ class Service:
     @asynccontextmanager
     async def listen(self) -> AsyncIterator[str]:
         # Reading words out of audio takes milliseconds, which would count as the engine's delay.
-        with patch("brisvox.testing.model.transcribe", lambda clip: CALLER_WORDS):
+        with patch("brisvox.testing._model.transcribe", lambda clip: CALLER_WORDS):
             async with trio.open_nursery() as nursery:
                 [listener] = await nursery.start(partial(trio.serve_tcp, self._serve, 0, host="127.0.0.1"))
                 yield f"{'wss' if self._context else 'ws'}://127.0.0.1:{listener.socket.getsockname()[1]}/"

@@ -2,6 +2,6 @@
 
 import sys
 
-from brisvox.cli import main
+from brisvox._cli import main
 
 sys.exit(main())

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import soundfile
 
+from brisvox._types.provider import ProviderCapabilities
 from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, Clip, Converter, level_meter, pcm16
-from brisvox.audio.convert import convert_clip
-from brisvox.audio.files import read_clip
-from brisvox.audio.samples import from_samples, to_samples
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._files import read_clip
+from brisvox.audio._samples import from_samples, to_samples
 from brisvox.errors import ConfigError
-from brisvox.model.provider import ProviderCapabilities
 
 
 def tone(rate, seconds=1.0, amplitude=0.3, hertz=440):

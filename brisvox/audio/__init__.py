@@ -3,9 +3,9 @@
 ``samples``, ``resample`` and ``files`` import numpy; a call whose ends agree on G.711 never loads them.
 """
 
-from brisvox.audio.convert import Converter
-from brisvox.audio.formats import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, AudioFormat, Clip, Encoding, pcm16
-from brisvox.audio.level import level_meter
+from brisvox.audio._convert import Converter
+from brisvox.audio._formats import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, AudioFormat, Clip, Encoding, pcm16
+from brisvox.audio._level import level_meter
 
 __all__ = [
     "ALAW",

@@ -10,12 +10,12 @@ from trio_websocket import ConnectionClosed, WebSocketConnection, WebSocketReque
 from websockets.headers import build_host
 from wsproto import ConnectionType, WSConnection
 
-from brisvox.net.base import CLOSE_TIMEOUT
-from brisvox.net.dial import MAX_MESSAGE, OPEN_TIMEOUT, check_request, connecting, not_upgraded
-from brisvox.net.socket import MessageSocket
-from brisvox.net.tls import load_tls_context
-from brisvox.net.trio_socket import TrioWebSocket, guard
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
+from brisvox.net._base import CLOSE_TIMEOUT
+from brisvox.net._dial import MAX_MESSAGE, OPEN_TIMEOUT, check_request, connecting, not_upgraded
+from brisvox.net._socket import MessageSocket
+from brisvox.net._tls import load_tls_context
+from brisvox.net._trio_socket import TrioWebSocket, guard
 
 __all__ = ["TrioWebSocket", "open_trio_websocket", "serve_trio_websocket"]
 

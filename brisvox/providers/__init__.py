@@ -1,14 +1,6 @@
-"""Speech-to-speech models behind one interface."""
+"""The providers, and what it takes to write another: see ``docs/extending.md``."""
 
-from typing import TYPE_CHECKING
+import lazy_loader as _lazy_loader
 
-from brisvox.lazy import exports
-
-if TYPE_CHECKING:
-    from brisvox.providers.gemini import GeminiLive
-    from brisvox.providers.local import LocalModels
-    from brisvox.providers.openai import OpenAIRealtime
-else:
-    __getattr__ = exports(__name__, {".gemini": "GeminiLive", ".local": "LocalModels", ".openai": "OpenAIRealtime"})
-
-__all__ = ["GeminiLive", "LocalModels", "OpenAIRealtime"]
+# The names are listed in __init__.pyi. Each is imported on first use, which keeps start-up quick.
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

@@ -1,13 +1,6 @@
 """Answering calls over the network."""
 
-from typing import TYPE_CHECKING
+import lazy_loader as _lazy_loader
 
-from brisvox.lazy import exports
-
-if TYPE_CHECKING:
-    from brisvox.server.core import Server, serve
-    from brisvox.server.options import Credentials, ServerOptions
-else:
-    __getattr__ = exports(__name__, {".core": "Server serve", ".options": "Credentials ServerOptions"})
-
-__all__ = ["Credentials", "Server", "ServerOptions", "serve"]
+# The names are listed in __init__.pyi. Each is imported on first use, which keeps start-up quick.
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

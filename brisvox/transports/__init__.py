@@ -1,30 +1,6 @@
-"""The caller's line: carriers and the browser behind one interface."""
+"""The caller's connection: carriers and the browser, each a ``brisvox.Transport``."""
 
-from typing import TYPE_CHECKING
+import lazy_loader as _lazy_loader
 
-from brisvox.lazy import exports
-
-if TYPE_CHECKING:
-    from brisvox.transports.audiosocket import AudioSocketTransport
-    from brisvox.transports.browser import BrowserTransport
-    from brisvox.transports.telnyx import TelnyxAccount, TelnyxTransport
-    from brisvox.transports.twilio import TwilioAccount, TwilioTransport
-else:
-    __getattr__ = exports(
-        __name__,
-        {
-            ".audiosocket": "AudioSocketTransport",
-            ".browser": "BrowserTransport",
-            ".telnyx": "TelnyxAccount TelnyxTransport",
-            ".twilio": "TwilioAccount TwilioTransport",
-        },
-    )
-
-__all__ = [
-    "AudioSocketTransport",
-    "BrowserTransport",
-    "TelnyxAccount",
-    "TelnyxTransport",
-    "TwilioAccount",
-    "TwilioTransport",
-]
+# The names are listed in __init__.pyi. Each is imported on first use, which keeps start-up quick.
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

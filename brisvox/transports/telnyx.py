@@ -8,16 +8,16 @@ import attrs
 import msgspec
 import trio
 
+from brisvox._types.caller import CallerInfo
+from brisvox._types.transport import TransportListener
 from brisvox.audio import ALAW, MULAW
 from brisvox.errors import TransportError
-from brisvox.model.caller import CallerInfo
-from brisvox.model.transport import TransportListener
-from brisvox.net.socket import MessageSocket
-from brisvox.transports import rest
-from brisvox.transports.carrier import CarrierStream, Media, read_start, stream_markup
-from brisvox.transports.limits import OPENING_TIMEOUT
-from brisvox.transports.reorder import Reorder
-from brisvox.transports.websocket import Connection, read_opening
+from brisvox.net._socket import MessageSocket
+from brisvox.transports import _rest as rest
+from brisvox.transports._carrier import CarrierStream, Media, read_start, stream_markup
+from brisvox.transports._limits import OPENING_TIMEOUT
+from brisvox.transports._reorder import Reorder
+from brisvox.transports._websocket import Connection, read_opening
 
 API_URL = "https://api.telnyx.com"
 _FORMATS = {("PCMU", 8000, 1): MULAW, ("PCMA", 8000, 1): ALAW}

@@ -10,14 +10,14 @@ import attrs
 import msgspec
 from pybase64 import b64encode
 
+from brisvox._types.caller import CallerInfo
 from brisvox.audio import MULAW
 from brisvox.errors import TransportError
-from brisvox.model.caller import CallerInfo
-from brisvox.net.socket import MessageSocket
-from brisvox.transports import rest
-from brisvox.transports.carrier import CarrierStream, read_start, stream_markup
-from brisvox.transports.limits import OPENING_TIMEOUT
-from brisvox.transports.websocket import Connection, read_opening
+from brisvox.net._socket import MessageSocket
+from brisvox.transports import _rest as rest
+from brisvox.transports._carrier import CarrierStream, read_start, stream_markup
+from brisvox.transports._limits import OPENING_TIMEOUT
+from brisvox.transports._websocket import Connection, read_opening
 
 API_URL = "https://api.twilio.com"
 _DEFAULT_PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80}

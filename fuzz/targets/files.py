@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from brisvox.cli.arguments import build_parser
-from brisvox.cli.settings import Settings, load_settings
+from brisvox._cli.arguments import build_parser
+from brisvox._cli.settings import Settings, load_settings
+from brisvox._types.entries import Entry
+from brisvox._types.stored import dump_history, dump_report, load_history, load_report
 from brisvox.errors import ConfigError
-from brisvox.model.entries import Entry
-from brisvox.model.stored import dump_history, dump_report, load_history, load_report
 from fuzz.targets import Target, examples
 
 _ROOT = Path(__file__).parents[2]

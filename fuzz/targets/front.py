@@ -18,11 +18,11 @@ from urllib.parse import parse_qsl
 import trio
 from websockets.frames import TEXT
 
-from brisvox.model.transport import Transport
-from brisvox.server.core import Server
-from brisvox.server.options import Credentials, ServerOptions
-from brisvox.server.ports import Listeners
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.transport import Transport
+from brisvox.server._core import Server
+from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._ports import Listeners
 from fuzz.targets import SECRET, Target, examples, on_mock_clock
 from fuzz.targets.sockets import frame
 

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from brisvox._types import commands, signals
+from brisvox._types.entries import AgentTurn, CallerTurn, Note, ToolUse
+from brisvox._types.provider import SessionConfig
+from brisvox._types.tools import ToolAnswer
 from brisvox.audio import PCM_16K, PCM_24K
 from brisvox.errors import ProviderError
-from brisvox.model import commands, signals
-from brisvox.model.entries import AgentTurn, CallerTurn, Note, ToolUse
-from brisvox.model.provider import SessionConfig
-from brisvox.model.tools import ToolAnswer
-from brisvox.providers.codec import Codec, dump
-from brisvox.providers.gemini.codec import LiveCodec
-from brisvox.providers.openai.codec import RealtimeCodec
+from brisvox.providers._codec import Codec, dump
+from brisvox.providers._gemini.codec import LiveCodec
+from brisvox.providers._openai.codec import RealtimeCodec
 from fuzz.targets import SECRET, Target, examples
 
 _COMMANDS: dict[bytes, commands.Command] = {
@@ -41,7 +41,7 @@ def _converse(make: Callable[[bytes], Codec], data: bytes) -> list[signals.Signa
         assert SECRET not in str(error)  # noqa: PT017
     for signal in seen:
         assert isinstance(signal, signals.Signal)
-        if isinstance(signal, signals.Complaint):  # it goes into the log
+        if isinstance(signal, signals.ProviderWarning):  # it goes into the log
             assert SECRET not in repr(signal)
         elif isinstance(signal, signals.ResponseDone):
             assert SECRET not in signal.reason

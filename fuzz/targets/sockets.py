@@ -11,10 +11,10 @@ from websockets.uri import parse_uri
 from websockets.utils import accept_key
 from wsproto.frame_protocol import FrameProtocol
 
-from brisvox.net.driver import DrivenSocket
-from brisvox.net.socket import ConnectFailed, SocketClosed
-from brisvox.net.websocket import _upgrade
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
+from brisvox.net._driver import DrivenSocket
+from brisvox.net._socket import ConnectFailed, SocketClosed
+from brisvox.net._websocket import _upgrade
 from fuzz.targets import Target, on_mock_clock
 
 _MAX_MESSAGE = 300

@@ -6,13 +6,13 @@ from functools import partial
 
 import trio.testing
 
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.transport import Transport
 from brisvox.errors import TransportError
-from brisvox.model.transport import Transport
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import MessageSocket
-from brisvox.tasks import open_plain_nursery
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import MessageSocket
 from brisvox.transports import AudioSocketTransport, BrowserTransport, TelnyxTransport, TwilioTransport
-from brisvox.transports.browser import MAX_TEXT
+from brisvox.transports._browser import MAX_TEXT
 from fuzz.targets import Target, examples, on_mock_clock
 
 

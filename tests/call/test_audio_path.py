@@ -5,11 +5,10 @@ import random
 import pytest
 import trio
 
-from brisvox import CallOptions, Problem, ProviderLost
+from brisvox import CallOptions, Problem, ProviderLost, _alarm as alarm
+from brisvox._types import commands
 from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, pcm16
-from brisvox.call import alarm
-from brisvox.model import commands
-from brisvox.net.load import loop_load
+from brisvox.net._load import loop_load
 from brisvox.testing import FakeRealtime, Say, ScriptedCaller, ScriptedProvider, speak
 from tests.call.kit import LONG, ask, calling, seen, words
 

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from brisvox import Agent, AgentSaid, CallerStarted, CallOptions, Problem, tool
+from brisvox._types import signals
 from brisvox.audio import ALAW, MULAW, PCM_16K, PCM_24K
-from brisvox.model import signals
 from brisvox.testing import CallTool, FakeRealtime, Say, ScriptedCaller, ScriptedProvider
 from tests.call.kit import AGENT, LONG, ask, calling, seen, words
 

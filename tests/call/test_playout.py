@@ -1,9 +1,8 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from brisvox.call.playout import Playout
-from brisvox.call.words import split_heard
+from brisvox._call.audio_out.playout import Playout
+from brisvox._call.audio_out.words import split_heard
 
 
 def test_a_mark_echoed_by_a_clear_does_not_count_as_heard():

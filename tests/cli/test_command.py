@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from brisvox.cli import main
-from brisvox.cli.arguments import build_parser
-from brisvox.cli.loading import load_agent
+from brisvox._cli import main
+from brisvox._cli.arguments import build_parser
+from brisvox._cli.loading import load_agent
 from tests.cli.running import COMMAND, environment
 
 AGENT = "from brisvox import Agent\nagent = Agent('Be brief.')\n"

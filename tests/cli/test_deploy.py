@@ -16,10 +16,10 @@ import pytest
 import trio
 import trustme
 
-from brisvox.net.socket import ConnectFailed
-from brisvox.net.websocket import open_websocket
+from brisvox.net._socket import ConnectFailed
+from brisvox.net._websocket import open_websocket
 from brisvox.testing import FakeRealtime, Say, ScriptedCaller
-from brisvox.testing.twilio import TwilioStream
+from brisvox.testing._twilio import TwilioStream
 from tests.cli.running import call, converse, free_port, run_process, run_server
 from tests.server.clients import CALL, HOST, TWILIO_TOKEN, signed, until
 

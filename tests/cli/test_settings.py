@@ -6,9 +6,9 @@ import attrs
 import pytest
 
 from brisvox import Agent, ConfigError, Prices
-from brisvox.cli.arguments import build_parser
-from brisvox.cli.handler import AgentHandler
-from brisvox.cli.settings import ProviderSettings, Settings, load_settings, walk
+from brisvox._cli.arguments import build_parser
+from brisvox._cli.handler import AgentHandler
+from brisvox._cli.settings import ProviderSettings, Settings, load_settings, walk
 from brisvox.server import Credentials
 
 REFERENCE = (Path(__file__).parents[2] / "docs/settings.md").read_text()

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from brisvox import ProviderError, open_call
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller, ScriptedProvider
 from brisvox.testing.faults import Answer, Scenario, Step, Use, check_scenario
 from tests.faults.agents import HOST, QUIET

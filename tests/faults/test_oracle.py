@@ -4,12 +4,15 @@ import attrs
 import pytest
 import trio
 
-from brisvox.call import desk, engine, history, playout, pump, responses, voice
-from brisvox.model.commands import AnswerTools, CommitTurn
-from brisvox.providers.openai.codec import RealtimeCodec
+from brisvox._call import engine
+from brisvox._call.audio_out import agent_speech as voice, playout, pump
+from brisvox._call.conversation import responses, tool_bridge as desk
+from brisvox._call.shared import history
+from brisvox._types.commands import AnswerTools, CommitTurn
+from brisvox.providers._openai.codec import RealtimeCodec
 from brisvox.testing import ScriptedCaller
 from brisvox.testing.faults import Answer, BrokenPromise, Scenario, Step, Use, check_scenario
-from brisvox.tools import ledger
+from brisvox.tools import _ledger as ledger
 from tests.faults.agents import HOST
 
 BOOK = Answer(words=0, uses=(Use("book", {"guests": 2}, takes=1.5),))

@@ -7,9 +7,9 @@ import numpy as np
 import trio
 import trio.testing
 
+from brisvox._tasks import open_plain_nursery, threads_inline
 from brisvox.audio import MULAW
-from brisvox.audio.samples import from_samples
-from brisvox.tasks import open_plain_nursery, threads_inline
+from brisvox.audio._samples import from_samples
 
 FRAME = 0.02
 
@@ -32,7 +32,7 @@ def quiet(seconds, format=MULAW):
 
 
 class Line:
-    """A ``Floor`` that notes what it is told, in seconds of audio."""
+    """A ``TurnListener`` that notes what it is told, in seconds of audio."""
 
     def __init__(self, listening, format, busy):
         self.format, self.agent_busy = format, busy

@@ -12,7 +12,7 @@ import webrtcvad
 
 from brisvox.audio import MULAW, PCM_16K, pcm16
 from brisvox.listening import Listening, SileroVad, SmartTurn
-from brisvox.listening.vad import Framer, InlineStream
+from brisvox.listening._vad import Framer, InlineStream
 from tests.listening import scenes
 from tests.listening.harness import guard, listen, on_mock_clock
 from tests.listening.scenes import RATE, at_level, encode, line_noise, place, trim

@@ -9,8 +9,8 @@ import pytest
 
 from brisvox import Clip, read_clip
 from brisvox.audio import PCM_16K
-from brisvox.audio.convert import convert_clip
-from brisvox.audio.samples import from_samples, to_samples
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._samples import from_samples, to_samples
 
 RATE = 16_000
 _PACKAGES = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from brisvox.audio import MULAW, PCM_16K, PCM_24K
-from brisvox.audio.samples import to_samples
+from brisvox.audio._samples import to_samples
 from brisvox.listening import Listening
 from brisvox.testing import speak
 from tests.listening import scenes

@@ -12,9 +12,9 @@ import trio.testing
 
 from brisvox import BrisvoxError, Clip, ConfigError
 from brisvox.audio import MULAW, PCM_16K, PCM_24K
-from brisvox.audio.samples import from_samples
+from brisvox.audio._samples import from_samples
 from brisvox.listening import Listening, SileroVad, SmartTurn
-from brisvox.listening.inference import turn_features
+from brisvox.listening._inference import turn_features
 from tests.listening.harness import listen, on_mock_clock, open_line, quiet, sine
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
+from brisvox._types.listening import MAX_LOOKBACK
 from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, pcm16
 from brisvox.listening import LevelVad, Listening
-from brisvox.listening.rules import Rules
-from brisvox.model.listening import MAX_LOOKBACK
+from brisvox.listening._rules import Rules
 from brisvox.testing import speak
 from tests.listening import scenes
 from tests.listening.harness import listen, on_mock_clock, open_line, quiet, sine

@@ -10,8 +10,8 @@ import pytest
 import trio
 
 from brisvox import AgentTurn, CallerTurn, Note, ProviderError, ToolUse
-from brisvox.model import commands, signals
-from brisvox.model.tools import ToolAnswer, ToolSpec
+from brisvox._types import commands, signals
+from brisvox._types.tools import ToolAnswer, ToolSpec
 from brisvox.testing import CallTool, Say
 
 BOOK = ToolSpec(
@@ -63,7 +63,7 @@ async def spoken_turn(service):
         assert probe.seen(signals.SpeechStarted)
         assert probe.seen(signals.SpeechStopped)
         await probe.until(lambda: any("france" in said.text.lower() for said in probe.seen(signals.CallerText)))
-        await probe.until(lambda: any(bill.usage.output_audio for bill in probe.seen(signals.Billed)))
+        await probe.until(lambda: any(bill.usage.output_audio for bill in probe.seen(signals.UsageReported)))
 
 
 @check("Welcome.", "Paris.")

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
+from brisvox._tasks import open_plain_nursery
+from brisvox._types import signals
+from brisvox._types.commands import AddHistory, RequestResponse
+from brisvox._types.provider import Provider, SessionConfig
 from brisvox.audio import MULAW, Clip
-from brisvox.audio.convert import convert_clip
-from brisvox.model import signals
-from brisvox.model.commands import AddHistory, RequestResponse
-from brisvox.model.provider import Provider, SessionConfig
-from brisvox.tasks import open_plain_nursery
+from brisvox.audio._convert import convert_clip
 
 INSTRUCTIONS = "You answer the phone for a restaurant. Always reply, in English, briefly unless asked for more."
 PATIENCE = 30.0
@@ -49,7 +49,7 @@ class Service:
                 probe.send(AddHistory(history))
             yield probe
             nursery.cancel_scope.cancel()
-        assert probe.seen(signals.Complaint) == []
+        assert probe.seen(signals.ProviderWarning) == []
 
 
 class Probe:

@@ -13,7 +13,7 @@ VENDORS = {"openai": (OpenAIRealtime, "OPENAI_API_KEY"), "gemini": (GeminiLive, 
 
 
 async def speak(words):
-    from brisvox.providers.local.piper import Piper
+    from brisvox.providers.local._piper import Piper
 
     voice = Piper()
     await voice.prepare()

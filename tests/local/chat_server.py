@@ -9,7 +9,7 @@ import attrs
 import h11
 import trio
 
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
 
 DONE, HANG = "[DONE]", object()
 

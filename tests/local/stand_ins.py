@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 import trio
 import trio.testing
 
+from brisvox._tasks import open_plain_nursery
+from brisvox._types import commands, signals
+from brisvox._types.provider import SessionConfig
 from brisvox.audio import PCM_16K
-from brisvox.model import commands, signals
-from brisvox.model.provider import SessionConfig
 from brisvox.providers.local import ChatResult, LocalModels
-from brisvox.tasks import open_plain_nursery
 from brisvox.testing import speak, transcribe
 
 

@@ -11,9 +11,9 @@ import trio
 from trio.testing import MockClock
 
 from brisvox import load_report
+from brisvox._cli import call, call_inputs, main
 from brisvox.audio import PCM_24K
-from brisvox.audio.samples import to_samples
-from brisvox.cli import call, call_inputs, main
+from brisvox.audio._samples import to_samples
 from brisvox.testing import CallTool, Hang, Say, ScriptedProvider, speak
 from tests.local.stand_ins import Talker, Voice, local
 

@@ -1,12 +1,11 @@
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox import AgentTurn, CallerTurn, ConfigError, Note, ProviderError, ToolUse, Usage
-from brisvox.model.tools import ToolSpec
-from brisvox.providers.local import ChatEndpoint, ChatRequest, endpoint
-from brisvox.providers.local.messages import to_messages
+from brisvox._types.tools import ToolSpec
+from brisvox.providers.local import ChatEndpoint, ChatRequest, _endpoint as endpoint
+from brisvox.providers.local._messages import to_messages
 from tests.local.chat_server import DONE, HANG, call_part, chat_server, delta, fault, words
 
 HELLO = ChatRequest("Be brief.", (CallerTurn("hello"),))

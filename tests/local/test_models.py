@@ -16,8 +16,8 @@ import trio
 
 from brisvox import AgentTurn, CallerTurn, Clip, ConfigError, load_report, read_clip
 from brisvox.audio import MULAW, PCM_16K
-from brisvox.audio.convert import convert_clip
-from brisvox.audio.samples import from_samples
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._samples import from_samples
 from brisvox.providers.local import ChatRequest, EmbeddedChat, Piper, Whisper
 
 pytestmark = pytest.mark.models
@@ -129,7 +129,7 @@ async def test_demo_model_neither_echoes_the_caller_nor_imitates_its_own_cut_ans
 
 
 async def test_folder_is_converted_once_whatever_an_earlier_or_rival_run_does(tmp_path, monkeypatch):
-    from brisvox.providers.local import store
+    from brisvox.providers.local import _store as store
 
     monkeypatch.setattr(store.constants, "HF_HOME", str(tmp_path))
     runs = []

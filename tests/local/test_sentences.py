@@ -1,9 +1,8 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox.providers.local import Sentences
-from brisvox.providers.local.sentences import MAX_PIECE
+from brisvox.providers.local._sentences import MAX_PIECE
 
 
 def split(text, step=1):

@@ -2,10 +2,10 @@ import pytest
 import trio
 
 from brisvox import AgentTurn, CallerTurn, ConfigError, Note, ProviderError
+from brisvox._types import commands, signals
+from brisvox._types.tools import ToolSpec
 from brisvox.audio import PCM_16K
-from brisvox.model import commands, signals
-from brisvox.model.tools import ToolSpec
-from brisvox.providers.local import ChatResult, LocalModels, context, response
+from brisvox.providers.local import ChatResult, LocalModels, _context as context, _response as response
 from tests.local.stand_ins import Ears, Talker, Voice, config, local, session
 
 LONG = "This goes on. " * 200
@@ -145,7 +145,7 @@ async def test_endless_turn_keeps_its_last_two_minutes(autojump_clock):
         for _ in range(130):
             call.session.send_audio(bytes(32_000))
         call.send(commands.CommitTurn())
-        assert (await call.next(signals.Complaint)).code == "turn_too_long"
+        assert (await call.next(signals.ProviderWarning)).code == "turn_too_long"
         await trio.sleep(1)
 
     assert ears.clips[0].seconds == 120

@@ -6,7 +6,7 @@ import trio
 import trio.testing
 
 from brisvox import ConfigError
-from brisvox.providers.local import LocalModels, shared, spectrum
+from brisvox.providers.local import LocalModels, _shared as shared, _spectrum as spectrum
 
 
 @pytest.fixture

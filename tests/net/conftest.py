@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from brisvox.net import base, poller
+from brisvox.net import _base as base, _poller as poller
 from tests.net.peers import DIALERS, raw_link
 
 

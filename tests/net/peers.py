@@ -10,11 +10,11 @@ import trio
 import trustme
 from wsproto import ConnectionType, WSConnection, events
 
-from brisvox.net.adopt import as_socket
-from brisvox.net.socket import ConnectFailed, SocketClosed
+from brisvox._tasks import open_plain_nursery
+from brisvox.net._adopt import as_socket
+from brisvox.net._socket import ConnectFailed, SocketClosed
+from brisvox.net._websocket import accept_websocket, open_websocket
 from brisvox.net.trio_ws import open_trio_websocket, serve_trio_websocket
-from brisvox.net.websocket import accept_websocket, open_websocket
-from brisvox.tasks import open_plain_nursery
 
 HOST = "127.0.0.1"
 DIALERS = {"driver": open_websocket, "library": open_trio_websocket}

@@ -7,9 +7,9 @@ import pytest
 import trio
 import trio.testing
 
-from brisvox.net import poller
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import SocketClosed
+from brisvox.net import _poller as poller
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import SocketClosed
 from tests.net.peers import DIALERS, HOST, Reading, background, serve, until
 
 

@@ -2,9 +2,9 @@ import pytest
 import trio
 import trio.testing
 
-from brisvox.net.backlog import MAX_AGE, MAX_BYTES
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import SocketClosed
+from brisvox.net._backlog import MAX_AGE, MAX_BYTES
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import SocketClosed
 from tests.net.peers import Reading, background
 
 

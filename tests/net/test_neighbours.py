@@ -13,10 +13,10 @@ import trio.testing
 import trio_websocket
 from wsproto.events import BytesMessage, Ping, TextMessage
 
-from brisvox.net.adopt import as_socket
-from brisvox.net.load import LoopLoad
-from brisvox.net.poller import watch
-from brisvox.net.socket import ConnectFailed
+from brisvox.net._adopt import as_socket
+from brisvox.net._load import LoopLoad
+from brisvox.net._poller import watch
+from brisvox.net._socket import ConnectFailed
 from brisvox.net.trio_ws import serve_trio_websocket
 from tests.net.peers import DIALERS, HOST, RawPeer, Reading, background, echo, listen, raw_link, serve, until
 

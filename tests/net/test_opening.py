@@ -13,11 +13,11 @@ import pytest
 import trio
 from wsproto import Connection, ConnectionType, events
 
-from brisvox.net.adopt import as_socket
-from brisvox.net.socket import ConnectFailed
-from brisvox.net.tls import tls_context
+from brisvox.net._adopt import as_socket
+from brisvox.net._socket import ConnectFailed
+from brisvox.net._tls import tls_context
+from brisvox.net._websocket import accept_websocket
 from brisvox.net.trio_ws import serve_trio_websocket
-from brisvox.net.websocket import accept_websocket
 from tests.net.peers import (
     HOST,
     RawPeer,
@@ -118,7 +118,7 @@ async def test_a_hang_up_during_the_tls_handshake_may_be_tried_again(dial, nurse
 
 
 async def test_a_silent_server_is_given_up_on(dial, nursery, monkeypatch):
-    monkeypatch.setattr("brisvox.net.dial.OPEN_TIMEOUT", 0.05)
+    monkeypatch.setattr("brisvox.net._dial.OPEN_TIMEOUT", 0.05)
     port = await listen(nursery, lambda stream: trio.Event().wait())
     assert "no answer" in str(await failure(dial, f"ws://{HOST}:{port}"))
 
@@ -253,7 +253,9 @@ def test_something_else_is_not_taken_for_a_socket():
 def test_the_default_path_never_imports_trio_websocket():
     program = """
 import sys, trio
-from brisvox.net import adopt, memory, websocket
+from brisvox.net import _adopt as adopt
+from brisvox.net import _memory as memory
+from brisvox.net import _websocket as websocket
 async def main():
     sock, _ = memory.socket_pair()
     assert adopt.as_socket(sock) is sock

@@ -8,7 +8,7 @@ import trio
 import trio.testing
 from wsproto.events import BytesMessage, CloseConnection, Ping, Pong, TextMessage
 
-from brisvox.net import backlog
+from brisvox.net import _backlog as backlog
 from tests.net.peers import DIALERS, Reading, raw_link, until
 
 BLOCK = bytes(50_000)
@@ -69,7 +69,7 @@ async def test_cancelling_the_reader_during_a_blocked_write_leaves_no_half_frame
 
 
 async def test_closing_sends_the_backlog_first(link, monkeypatch):
-    monkeypatch.setattr("brisvox.net.base.CLOSE_TIMEOUT", 20)
+    monkeypatch.setattr("brisvox.net._base.CLOSE_TIMEOUT", 20)
     async with link() as (sock, peer, nursery):
         blocks = await congest(sock)
         nursery.start_soon(sock.aclose)

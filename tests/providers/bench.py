@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager, suppress
 import trio
 import trio.testing
 
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.provider import SessionConfig
+from brisvox._types.tools import ToolSpec
 from brisvox.audio import PCM_24K
 from brisvox.errors import ProviderError
-from brisvox.model.provider import SessionConfig
-from brisvox.model.tools import ToolSpec
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import SocketClosed
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import SocketClosed
 from brisvox.providers import GeminiLive, OpenAIRealtime
-from brisvox.tasks import open_plain_nursery
 from tests.providers.vendor_types import check_gemini, check_openai
 
 KEY = "sk_Quite_A_Secret_Key"  # shaped like an error code, so that only knowing it keeps it out

@@ -2,17 +2,15 @@ import json
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox import AgentTurn, CallerTurn, Note, ToolUse, Usage
+from brisvox._types import commands as c, signals as s
+from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.audio import PCM_8K
-from brisvox.model import commands as c
-from brisvox.model import signals as s
-from brisvox.model.tools import ToolAnswer, ToolCall
 from brisvox.providers import GeminiLive
-from brisvox.providers.gemini.caller import MAX_TEXT
-from brisvox.providers.gemini.codec import LiveCodec
+from brisvox.providers._gemini.caller import MAX_TEXT
+from brisvox.providers._gemini.codec import LiveCodec
 from tests.providers.bench import BOOK, SCHEMA, config, connected
 
 live = partial(connected, GeminiLive)
@@ -190,7 +188,7 @@ async def test_audio_in_either_alphabet_is_read_and_other_audio_costs_no_flag():
             audio("//4="), audio("__4"), audio("!"), audio(mime="audio/ogg", turnComplete=True)
         ) == [
             *[sound(1, b"\xff\xfe")] * 2,
-            *[s.Complaint("unreadable_audio")] * 2,
+            *[s.ProviderWarning("unreadable_audio")] * 2,
             done(1),
         ]
 
@@ -387,7 +385,7 @@ async def test_usage_does_not_overlap(written):
         "toolUsePromptTokenCount": 2,
     }
     async with live() as bench:
-        assert await bench.feed({"usageMetadata": usage}) == [s.Billed(Usage(42, 30, 20, 10, 5, 70))]
+        assert await bench.feed({"usageMetadata": usage}) == [s.UsageReported(Usage(42, 30, 20, 10, 5, 70))]
 
 
 @pytest.mark.parametrize(

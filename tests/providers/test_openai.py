@@ -3,10 +3,9 @@ from functools import partial
 import pytest
 
 from brisvox import AgentTurn, CallerTurn, Note, ToolUse, Usage
+from brisvox._types import commands as c, signals as s
+from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.audio import ALAW, MULAW
-from brisvox.model import commands as c
-from brisvox.model import signals as s
-from brisvox.model.tools import ToolAnswer, ToolCall
 from brisvox.providers import OpenAIRealtime
 from tests.providers.bench import BOOK, KEY, SCHEMA, b64, config, connected
 
@@ -184,7 +183,7 @@ async def test_a_spoken_turn():
             s.AgentAudioDone("r1", "a1"),
             s.ResponseDone("r1"),
             s.CallerText("u1", "Hello"),
-            s.Billed(Usage(transcription_seconds=2)),
+            s.UsageReported(Usage(transcription_seconds=2)),
         ]
 
 
@@ -201,7 +200,7 @@ async def test_a_failed_transcription_closes_its_turn_and_says_why():
     async with realtime() as bench:
         assert await bench.feed(transcription("u1", "failed", error={"code": "DeploymentNotFound"})) == [
             s.CallerText("u1", ""),
-            s.Complaint("transcription_failed.DeploymentNotFound"),
+            s.ProviderWarning("transcription_failed.DeploymentNotFound"),
         ]
 
 
@@ -215,7 +214,7 @@ async def test_the_habits_of_compatible_servers():
             s.CallerText("u1", "He", final=False),
             s.AgentText("r1", "a1", "All at once"),
             s.ResponseDone("r1"),
-            s.Billed(Usage(output_text=3)),
+            s.UsageReported(Usage(output_text=3)),
         ]
 
 
@@ -228,10 +227,10 @@ async def test_cached_tokens_are_not_counted_twice():
         "output_token_details": {"text_tokens": 15, "audio_tokens": 75},
     }
     async with realtime() as bench:
-        assert (await bench.feed(done(usage=usage)))[-1] == s.Billed(Usage(20, 30, 40, 10, 15, 75))
+        assert (await bench.feed(done(usage=usage)))[-1] == s.UsageReported(Usage(20, 30, 40, 10, 15, 75))
         assert await bench.feed(done(usage={"input_tokens": "many"})) == [
             s.ResponseDone("r1"),
-            s.Complaint("malformed_message"),
+            s.ProviderWarning("malformed_message"),
         ]
 
 
@@ -293,7 +292,7 @@ async def test_a_request_refused_for_another_reason_is_reported_too():
     async with realtime() as bench:
         [request] = await bench.command(c.RequestResponse(3))
         refusal = error("invalid_value", event_id=request["event_id"])
-        assert await bench.feed(refusal) == [s.Complaint("invalid_value"), s.RequestRefused(3)]
+        assert await bench.feed(refusal) == [s.ProviderWarning("invalid_value"), s.RequestRefused(3)]
 
 
 @pytest.mark.parametrize(
@@ -324,7 +323,10 @@ async def test_a_harmless_error_in_mid_answer_changes_nothing(race):
 async def test_other_errors_are_passed_on_by_code_alone(code, shown):
     async with realtime() as bench:
         failed = done(status="failed", status_details={"error": {"code": code, "message": KEY}})
-        assert await bench.feed(error(code, KEY), failed) == [s.Complaint(shown), s.ResponseDone("r1", "failed", shown)]
+        assert await bench.feed(error(code, KEY), failed) == [
+            s.ProviderWarning(shown),
+            s.ResponseDone("r1", "failed", shown),
+        ]
 
 
 @pytest.mark.parametrize(

@@ -7,19 +7,18 @@ from functools import partial
 
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from trio_websocket import serve_websocket
 
 from brisvox import CallerTurn, ProviderError
-from brisvox.model.commands import AddHistory
-from brisvox.model.signals import Complaint, SpeechStarted
-from brisvox.net.socket import ConnectFailed
+from brisvox._types.commands import AddHistory
+from brisvox._types.signals import ProviderWarning, SpeechStarted
+from brisvox.net._socket import ConnectFailed
+from brisvox.net._websocket import open_websocket
 from brisvox.net.trio_ws import open_trio_websocket
-from brisvox.net.websocket import open_websocket
 from brisvox.providers import GeminiLive, OpenAIRealtime
-from brisvox.providers.gemini.codec import LiveCodec
-from brisvox.providers.openai.codec import _HANDLERS, RealtimeCodec
+from brisvox.providers._gemini.codec import LiveCodec
+from brisvox.providers._openai.codec import _HANDLERS, RealtimeCodec
 from tests.providers.bench import ACCEPTED, CHECKS, KEY, Bench, b64, config, connected
 
 SPEECH = {
@@ -51,7 +50,7 @@ async def test_text_and_binary_frames_are_read_alike(vendor, binary):
 @pytest.mark.parametrize("junk", [b"", b'{"type":"response.done","response":', b"[1]", b"\xff\xfe", b"[" * 5000])
 async def test_a_malformed_message_is_survived(vendor, junk):
     async with connected(vendor) as bench:
-        assert await bench.feed(junk, SPEECH[vendor]) == [Complaint("malformed_message"), SpeechStarted()]
+        assert await bench.feed(junk, SPEECH[vendor]) == [ProviderWarning("malformed_message"), SpeechStarted()]
 
 
 async def test_an_unknown_message_is_ignored(vendor):
@@ -251,8 +250,8 @@ def test_no_wrong_value_in_any_field_breaks_a_codec():
             realtime.receive(json.dumps(message).encode())
     for message in _spoiled(_LIVE):
         live.receive(json.dumps(message).encode())
-    assert Complaint("malformed_message") in realtime.signals
-    assert Complaint("malformed_message") in live.signals
+    assert ProviderWarning("malformed_message") in realtime.signals
+    assert ProviderWarning("malformed_message") in live.signals
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -264,4 +263,4 @@ def test_damaged_bytes_do_not_break_a_codec(damage, at):
         codec.signals.clear()
         codec.receive(raw)
         assert codec.signals
-        assert Complaint("malformed_message") not in codec.signals
+        assert ProviderWarning("malformed_message") not in codec.signals

@@ -10,8 +10,8 @@ import trio
 from trio_websocket import ConnectionClosed
 
 from brisvox import ConfigError
-from brisvox.net.http import Refused
-from brisvox.server import Credentials, tokens
+from brisvox.net._http import Refused
+from brisvox.server import Credentials, _tokens as tokens
 from tests.server.clients import (
     BROWSER_TOKEN,
     CALL,

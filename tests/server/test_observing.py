@@ -9,8 +9,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from brisvox import Agent, open_call, tool
-from brisvox.server.logs import current_call_id
-from brisvox.server.metrics import Tally, total, without_gauges
+from brisvox.server._logs import current_call_id
+from brisvox.server._metrics import Tally, total, without_gauges
 from brisvox.testing import CallTool, ScriptedProvider
 from tests.cli.running import call, converse, parse_metrics
 from tests.server.clients import fetch, start, until, upgrade

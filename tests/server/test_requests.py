@@ -8,8 +8,8 @@ import pytest
 import trio
 from trio_websocket import ConnectionClosed
 
-from brisvox.net.http import MAX_REQUEST, Refused
-from brisvox.server.lobby import Lobby
+from brisvox.net._http import MAX_REQUEST, Refused
+from brisvox.server._handshakes import Lobby
 from tests.server.clients import (
     HOST,
     UPGRADE,

@@ -12,7 +12,7 @@ from trio_websocket import ConnectionClosed
 
 from brisvox import Agent, ConfigError, open_call, serve
 from brisvox.server import ServerOptions
-from brisvox.server.admission import Admission, call_limit
+from brisvox.server._admission import Admission, call_limit
 from brisvox.testing import ScriptedProvider
 from tests.server.clients import HOST, Echo, echoes, fetch, start, twilio_stream, until, upgrade
 

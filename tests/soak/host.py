@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from brisvox import Agent, CallOptions, open_call, serve
-from brisvox.cli.collector import manage_collector
+from brisvox._cli.gc_tuning import manage_collector
 from brisvox.providers import OpenAIRealtime
 
 OPTIONS = CallOptions(reconnect_backoff=0.05, max_held_audio=1, connect_timeout=30)

@@ -11,8 +11,8 @@ import trio.testing
 
 from brisvox import Agent, CallOptions, open_call
 from brisvox.audio import MULAW
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import SocketClosed
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import SocketClosed
 from brisvox.testing import FakeRealtime, Say, speak
 from brisvox.transports import TwilioTransport
 from tests.soak.host import resident_megabytes

@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 import trio
 
-from brisvox.net.socket import SocketClosed
-from brisvox.net.websocket import open_websocket
+from brisvox.net._socket import SocketClosed
+from brisvox.net._websocket import open_websocket
 from brisvox.testing import FakeRealtime, Say, ScriptedCaller, TwilioStream
 from tests.server.clients import HOST, send
 from tests.soak.hosting import ROOT, figures_at_rest, host

@@ -9,8 +9,8 @@ import pytest
 import trio
 
 from brisvox.audio import PCM_24K
-from brisvox.net.socket import SocketClosed
-from brisvox.net.websocket import open_websocket
+from brisvox.net._socket import SocketClosed
+from brisvox.net._websocket import open_websocket
 from brisvox.testing import FakeRealtime
 from tests.server.clients import HOST, until
 from tests.soak.hosting import figures_at_rest, host

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from brisvox.net.socket import SocketClosed
+from brisvox.net._socket import SocketClosed
 
 
 class Client:

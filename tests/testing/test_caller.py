@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
+from brisvox._tasks import open_plain_nursery, threads_inline
 from brisvox.audio import MULAW, PCM_16K, PCM_24K, Clip, level_meter
 from brisvox.errors import TransportError
-from brisvox.net.memory import socket_pair
-from brisvox.tasks import open_plain_nursery, threads_inline
+from brisvox.net._memory import socket_pair
 from brisvox.testing import Echo, ScriptedCaller, TwilioStream, speak, transcribe
 
 

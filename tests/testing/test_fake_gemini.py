@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from brisvox._types.entries import AgentTurn, CallerTurn
 from brisvox.audio import PCM_8K, PCM_24K, Clip
-from brisvox.model.entries import AgentTurn, CallerTurn
 from brisvox.testing import CallTool, Fail, FakeGemini, Say, speak, transcribe
 from tests.testing.client import connect
 

@@ -6,9 +6,9 @@ import pytest
 import trio
 from pydantic import TypeAdapter
 
+from brisvox._types.entries import AgentTurn, CallerTurn, Note, ToolUse
 from brisvox.audio import PCM_24K, Clip
-from brisvox.model.entries import AgentTurn, CallerTurn, Note, ToolUse
-from brisvox.net.socket import ConnectFailed
+from brisvox.net._socket import ConnectFailed
 from brisvox.testing import CallTool, Empty, Fail, FakeRealtime, Hang, Say, speak, transcribe
 from tests.testing.client import connect
 

@@ -6,7 +6,7 @@ import trio
 import trustme
 
 from brisvox import Agent, open_call, serve
-from brisvox.net.socket import ConnectFailed
+from brisvox.net._socket import ConnectFailed
 from brisvox.net.trio_ws import open_trio_websocket
 from brisvox.testing import FakeGemini, FakeRealtime, ScriptedCaller, ScriptedProvider, dial_twilio
 

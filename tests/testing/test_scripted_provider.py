@@ -3,13 +3,13 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
+from brisvox._tasks import open_plain_nursery
+from brisvox._types import commands, signals
+from brisvox._types.entries import Note
+from brisvox._types.provider import SessionConfig
+from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.audio import PCM_16K
 from brisvox.errors import ConfigError
-from brisvox.model import commands, signals
-from brisvox.model.entries import Note
-from brisvox.model.provider import SessionConfig
-from brisvox.model.tools import ToolAnswer, ToolCall
-from brisvox.tasks import open_plain_nursery
 from brisvox.testing import CallTool, Hang, Say, ScriptedProvider
 
 RESPOND = commands.RequestResponse(1)
@@ -97,7 +97,7 @@ async def test_commands_that_break_the_contract_are_refused(autojump_clock, capa
     provider = ScriptedProvider(**capabilities)
     async with connect(provider) as listener:
         await listener.send(command)
-    assert listener.signals == [signals.Complaint(code)]
+    assert listener.signals == [signals.ProviderWarning(code)]
     assert provider.refusals[0].startswith(code)
 
 

@@ -3,12 +3,11 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox.audio import ALAW, MULAW, PCM_16K, PCM_24K, Clip, level_meter, pcm16
-from brisvox.audio.convert import convert_clip
-from brisvox.audio.samples import from_samples, to_samples
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._samples import from_samples, to_samples
 from brisvox.errors import ConfigError
 from brisvox.testing import speak, transcribe
 

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from brisvox import CallerInfo, ToolLimits
-from brisvox.model.tools import ToolCall
-from brisvox.tools.runner import ToolRunner
+from brisvox._types.tools import ToolCall
+from brisvox.tools._runner import ToolRunner
 
 
 class Bench:

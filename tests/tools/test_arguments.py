@@ -9,11 +9,10 @@ from typing import Literal
 import attrs
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox import CallerInfo, ToolContext, ToolError, tool, tool_from_schema
-from brisvox.tools.arguments import fingerprint
+from brisvox.tools._arguments import fingerprint
 
 CONTEXT = ToolContext(idempotency_key="k", call_id="c", caller=CallerInfo(transport="test"), state=None, controls=None)
 

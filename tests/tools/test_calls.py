@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from brisvox import Agent, Note, ToolContext, ToolError, ToolFinished, ToolStarted, end_call, tool, transfer_tool
-from brisvox.tasks import threads_inline
+from brisvox._tasks import threads_inline
 from brisvox.testing import CallTool, Empty, Fail, Say, ScriptedProvider
 from tests.tools.calls import SECRET, dial
 

@@ -8,9 +8,9 @@ import pytest
 import trio
 
 from brisvox import ToolContext, ToolError, end_call, tool, transfer_tool
-from brisvox.model.tools import ToolCall
-from brisvox.tasks import threads_inline
-from brisvox.tools import gate, ledger
+from brisvox._tasks import threads_inline
+from brisvox._types.tools import ToolCall
+from brisvox.tools import _admission as gate, _ledger as ledger
 from tests.tools.bench import Bench, open_bench, until
 
 

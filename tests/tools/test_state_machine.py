@@ -8,12 +8,11 @@ from collections import Counter
 
 import trio
 import trio.testing
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from brisvox import ToolContext, ToolError, tool
-from brisvox.model.tools import ToolCall
+from brisvox._types.tools import ToolCall
 from tests.tools.bench import Bench
 
 requests = st.lists(

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import h11
 import trio
 
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
 from tests.transports.dialects import ACCOUNT_SID, CALL_CONTROL_ID, CALL_SID
 
 SECRET = "s3cret-key"

@@ -7,11 +7,11 @@ import trio
 import trio.testing
 
 from brisvox import TransportError
-from brisvox.net.memory import socket_pair
-from brisvox.net.socket import SocketClosed
+from brisvox._tasks import open_plain_nursery
+from brisvox.net._memory import socket_pair
+from brisvox.net._socket import SocketClosed
+from brisvox.net._websocket import accept_websocket, open_websocket
 from brisvox.net.trio_ws import open_trio_websocket, serve_trio_websocket
-from brisvox.net.websocket import accept_websocket, open_websocket
-from brisvox.tasks import open_plain_nursery
 from tests.transports.dialects import AudioSocket
 
 

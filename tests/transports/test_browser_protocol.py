@@ -4,8 +4,8 @@ import pytest
 import trio
 
 import brisvox
+from brisvox._types.tools import ToolCall
 from brisvox.audio import pcm16
-from brisvox.model.tools import ToolCall
 from tests.transports.dialects import Browser, text
 from tests.transports.lines import answered, running
 

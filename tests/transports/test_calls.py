@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from brisvox import Agent, AgentTurn, CallerTurn, CallFailed, Clip, end_call, open_call
-from brisvox.tasks import open_plain_nursery
+from brisvox._tasks import open_plain_nursery
 from brisvox.testing import CallTool, Say, ScriptedProvider, speak, transcribe
 from brisvox.transports import TelnyxAccount, TwilioAccount
 from tests.transports.carrier_api import SECRET, carrier_api

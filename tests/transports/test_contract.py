@@ -2,8 +2,7 @@
 
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox import TransportError
 from tests.transports.dialects import EVERY, OVER_WEBSOCKET, AudioSocket

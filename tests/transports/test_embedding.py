@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 from twilio.request_validator import RequestValidator
 
-from brisvox.net.socket import ConnectFailed
+from brisvox.net._socket import ConnectFailed
+from brisvox.net._websocket import open_websocket
 from brisvox.net.trio_ws import serve_trio_websocket
-from brisvox.net.websocket import open_websocket
 from brisvox.testing import ScriptedProvider
 from tests.transports.dialects import Twilio
 from tests.transports.lines import FarEnd, until

@@ -10,7 +10,7 @@ import trio
 import trustme
 
 from brisvox import ConfigError, TransportError
-from brisvox.net.tls import tls_context
+from brisvox.net._tls import tls_context
 from brisvox.transports import TelnyxAccount, TwilioAccount
 from tests.transports.carrier_api import SECRET, carrier_api
 from tests.transports.dialects import ACCOUNT_SID, Telnyx, Twilio

@@ -3,12 +3,11 @@ from xml.etree import ElementTree
 
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from brisvox import TransportError
 from brisvox.audio import ALAW, MULAW
-from brisvox.transports.reorder import Reorder
+from brisvox.transports._reorder import Reorder
 from brisvox.transports.telnyx import stream_texml
 from tests.transports.dialects import Telnyx, text
 from tests.transports.lines import answered, running

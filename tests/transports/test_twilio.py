@@ -1,8 +1,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from twilio.request_validator import RequestValidator
 
 from brisvox import TransportError

@@ -1,0 +1,1 @@
+"""The state of a conversation, and every decision about it. Start with ``state.py``."""

@@ -1,0 +1,139 @@
+"""A stereo WAV of the call, written as it goes: the caller on the left, the agent as played on the right."""
+
+import os
+import struct
+import wave
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from math import inf
+
+import trio
+
+from brisvox._call.shared.reporter import Reporter
+from brisvox._tasks import offload
+from brisvox._types.transport import TransportCapabilities
+from brisvox.audio import AudioFormat, Converter, pcm16
+from brisvox.errors import ConfigError
+
+_INTERVAL = 1.0
+_BEHIND = 1.0  # the file ends this long ago, so that the caller's late audio still finds its place
+_DISK_TIMEOUT = 10.0
+
+
+class _Track:
+    """One side's audio that is not on disk yet, from ``start`` in Trio's time."""
+
+    def __init__(self, format: AudioFormat, rate: int, start: float) -> None:
+        self._format, self._start = format, start
+        self._audio = bytearray()
+        self._converter, self._converted = Converter(format, pcm16(rate)), bytearray()
+
+    def add(self, audio: bytes, at: float, *, slack: float) -> None:
+        """Append, after silence if ``at`` is more than ``slack`` past the end."""
+        if (gap := at - self._start - self._format.seconds(len(self._audio))) > slack:
+            self._audio += self._format.silence(self._format.size(gap))
+        self._audio += audio
+
+    def take(self, until: float) -> bytes:
+        size = max(0, self._format.size(until - self._start))
+        audio = bytes(self._audio[:size])
+        del self._audio[:size]
+        self._start += self._format.seconds(size)
+        return audio + self._format.silence(size - len(audio))
+
+    def convert(self, audio: bytes) -> bytearray:
+        """The PCM that waits for the other side's. Only the writing thread calls this."""
+        self._converted += self._converter.convert(audio)
+        return self._converted
+
+
+class Recorder:
+    """The header is brought up to date at every write, so the file plays even after a crash."""
+
+    def __init__(self, path: str | os.PathLike[str], line: TransportCapabilities) -> None:
+        self._path, self._rate = path, max(line.input_format.rate, line.output_format.rate)
+        self._caller_format = line.input_format
+        self._caller = _Track(line.input_format, self._rate, trio.current_time())
+        self._agent = _Track(line.output_format, self._rate, trio.current_time())
+        self._agent_format = line.output_format
+        self._sent = deque[tuple[float, bytes]]()  # by ideal start; placed later, when the line's delay is known
+        self._placed_until = -inf
+        self.line_delay: Callable[[], float] = float
+        self._stop = trio.Event()
+
+    async def open(self) -> None:
+        try:
+            await offload(self._open)
+        except OSError as error:
+            raise ConfigError(f"cannot record to {self._path}: {error.strerror}; choose another path") from None
+
+    def caller(self, audio: bytes, now: float) -> None:
+        if not self._stop.is_set():
+            self._caller.add(audio, now - self._caller_format.seconds(len(audio)), slack=_BEHIND / 2)
+
+    def played(self, audio: bytes, at: float) -> None:
+        if not self._stop.is_set():
+            self._sent.append((at, audio))
+
+    def cleared(self, at: float) -> None:
+        at -= self.line_delay()
+        while self._sent and self._sent[-1][0] >= at:
+            self._sent.pop()
+        if self._sent:
+            start, audio = self._sent.pop()
+            self._sent.append((start, audio[: self._agent_format.size(at - start)]))
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    async def run(self, reporter: Reporter) -> None:
+        """Write until stopped. A full or stuck disk ends the recording, not the call."""
+        try:
+            last = False
+            while not last:
+                with trio.move_on_after(_INTERVAL):
+                    await self._stop.wait()
+                last = self._stop.is_set()
+                until = trio.current_time() - (0 if last else _BEHIND)
+                self._place(until)
+                write = partial(self._write, self._caller.take(until), self._agent.take(until), last=last)
+                with trio.fail_after(_DISK_TIMEOUT):
+                    await offload(write, abandon=True)
+        except (OSError, struct.error, trio.TooSlowError) as error:
+            self.stop()
+            reporter.problem(
+                "recording_failed", getattr(error, "strerror", None) or "the disk is slow or the file full"
+            )
+
+    def _place(self, until: float) -> None:
+        """Audio that follows on is appended as it is, so that jitter in the delay leaves no clicks."""
+        while self._sent and self._sent[0][0] < until:
+            at, audio = self._sent.popleft()
+            self._agent.add(audio, at + self.line_delay(), slack=0.0 if at > self._placed_until + 0.001 else inf)
+            self._placed_until = at + self._agent_format.seconds(len(audio))
+
+    def _open(self) -> None:
+        self._file = open(self._path, "wb", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+        self._wav = wave.open(self._file, "wb")  # noqa: SIM115
+        self._wav.setparams((2, 2, self._rate, 0, "NONE", ""))
+        self._write(b"", b"", last=False)
+
+    def _write(self, caller: bytes, agent: bytes, *, last: bool) -> None:
+        left, right = self._caller.convert(caller), self._agent.convert(agent)
+        size = min(len(left), len(right))
+        frames = bytearray(2 * size)
+        for offset, byte in enumerate((left[:size:2], left[1:size:2], right[:size:2], right[1:size:2])):
+            frames[offset::4] = byte
+        del left[:size], right[:size]
+        try:
+            self._wav.writeframes(frames)
+            self._file.flush()
+        except (OSError, struct.error):
+            last = True
+            raise
+        finally:
+            for file in (self._wav, self._file) if last else ():
+                with suppress(OSError, struct.error):
+                    file.close()

@@ -1,0 +1,1 @@
+"""Keeping one provider session open: connecting, retrying, rotating and failing over."""

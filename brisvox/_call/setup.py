@@ -1,0 +1,64 @@
+"""Refusing, before a call starts, what it could not honour."""
+
+from collections.abc import Sequence
+
+from brisvox._types.agent import Agent
+from brisvox._types.listening import ListeningSetup
+from brisvox._types.provider import Provider, SessionConfig
+from brisvox._types.transport import TransportCapabilities
+from brisvox.audio import MULAW
+from brisvox.audio._convert import load_resampler
+from brisvox.errors import ConfigError
+
+_ANY_LINE = TransportCapabilities(input_format=MULAW, output_format=MULAW, keypad=True, transfer=True)
+
+
+def session_config(agent: Agent, provider: Provider, line: TransportCapabilities) -> SessionConfig:
+    return SessionConfig(
+        instructions=agent.instructions,
+        tools=tuple(tool.spec for tool in agent.tools),
+        voice=agent.voice,
+        input_format=provider.capabilities.input_for(line.input_format),
+        output_format=provider.capabilities.output_for(line.output_format),
+    )
+
+
+def check_agent(agent: Agent, providers: Sequence[Provider], line: TransportCapabilities) -> None:
+    if not isinstance(agent, Agent):
+        raise ConfigError(f"expected an Agent, not {type(agent).__name__}")
+    for tool in agent.tools:
+        for need in tool.needs:
+            if not getattr(line, need):
+                remedy = "use a carrier's transport with its account, or leave the tool out"
+                raise ConfigError(f"the tool {tool.spec.name} needs a transport that has {need}: {remedy}")
+    for provider in providers:
+        provider.check(session_config(agent, provider, line))
+
+
+def as_list(providers: Provider | Sequence[Provider]) -> list[Provider]:
+    listed = list(providers) if isinstance(providers, Sequence) else [providers]
+    if not listed or not all(isinstance(provider, Provider) for provider in listed):
+        raise ConfigError("expected a provider, such as OpenAIRealtime(), or a list of them in fail-over order")
+    return listed
+
+
+async def check_call(
+    agent: Agent, providers: Provider | Sequence[Provider], line: TransportCapabilities = _ANY_LINE
+) -> ListeningSetup | None:
+    """Prepare the providers and listening, or raise ``ConfigError``. Returns the listening that the call uses."""
+    providers = as_list(providers)
+    for provider in providers:
+        await provider.prepare()
+    check_agent(agent, providers, line)
+    configs = [session_config(agent, provider, line) for provider in providers]
+    if any((each.input_format, each.output_format) != (line.input_format, line.output_format) for each in configs):
+        await load_resampler()
+    listening, server_vad = agent.listening, all(provider.capabilities.server_vad for provider in providers)
+    if listening is None and not server_vad:
+        from brisvox.listening import Listening
+
+        listening = Listening()
+    if listening is not None:
+        listening.check(server_vad=server_vad)
+        await listening.prepare()
+    return listening

@@ -1,0 +1,31 @@
+"""What ``brisvox serve`` prints once it is ready."""
+
+from brisvox.server._browser import page_link
+from brisvox.server._carriers import Telnyx, Twilio
+from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._ports import Listeners, local_url, port_of
+
+
+def announce(options: ServerOptions, credentials: Credentials, listeners: Listeners, token: str) -> None:
+    """The page's ``token`` is shown only if it was made for this run: standard output is often kept as a log."""
+    local = local_url(listeners.http)
+    public = (options.public_url or local).rstrip("/")
+    lines = {}
+    if options.browser:
+        shown = ("$BRISVOX_BROWSER_TOKEN" if credentials.browser_token else token) if options.auth else None
+        lines["Talk to it"] = page_link(local, shown)
+        if options.public_url:
+            lines["From elsewhere"] = page_link(public, shown)
+    for kind, query in (Twilio, ""), (Telnyx, f"?token=${Telnyx.variable}" if options.auth else ""):
+        lacking = kind(options, credentials).lacking
+        lines[f"{kind.name.title()} webhook"] = (
+            f"off: set {lacking}" if lacking else f"{public}/{kind.name}/voice{query}"
+        )
+    if listeners.audiosocket:
+        lines["AudioSocket"] = f"{options.audiosocket_host} port {port_of(listeners.audiosocket)}, unauthenticated"
+    if listeners.metrics:
+        lines["Metrics"] = f"{local_url(listeners.metrics)}/metrics"
+    if not options.auth:
+        lines["Warning"] = "authentication is off, so whoever reaches this port can call at your cost"
+    table = "".join(f"\n  {name + ':':<16}{text}" for name, text in lines.items())
+    print(f"Brisvox is listening on {options.host} port {port_of(listeners.http)}{table}", flush=True)

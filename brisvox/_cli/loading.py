@@ -1,0 +1,80 @@
+"""From the names on the command line to an agent and a provider."""
+
+import sys
+import sysconfig
+import traceback
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from brisvox import providers
+from brisvox._cli.arguments import ProviderName
+from brisvox._types.agent import Agent
+from brisvox._types.provider import Provider
+from brisvox.errors import ConfigError
+
+_DEMO = Agent("You are a friendly voice assistant. Answer in one or two short spoken sentences, without lists.")
+_PROVIDERS = {"local": "LocalModels", "openai": "OpenAIRealtime", "gemini": "GeminiLive"}
+
+
+def make_provider(name: ProviderName | None, model: str | None, url: str | None, allow_plaintext: bool) -> Provider:
+    """What is None takes its default."""
+    build = getattr(providers, _PROVIDERS[name or "local"])
+    options: dict[str, object] = {"url": url} if url else {}
+    if name not in (None, "local"):  # a chat endpoint may always be http://
+        options["allow_plaintext"] = allow_plaintext
+    provider: Provider = build(*([model] if model else []), **options)
+    return provider
+
+
+def load_agent(spec: str | None) -> Agent:
+    """The agent that ``spec`` names: ``file.py``, ``file.py:name``, ``module:name``, or None for the demo."""
+    if spec is None:
+        return _DEMO
+    source, colon, name = spec.rpartition(":")
+    if not (colon and name.isidentifier()):
+        source, colon, name = spec, "", "agent"
+    is_file = source.endswith(".py") or not colon
+    if is_file and not Path(source).is_file():
+        raise ConfigError(f"there is no agent file {source}: give the path of a Python file, or module:name")
+    try:
+        module = _run_file(Path(source).resolve()) if is_file else _import(source)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"cannot load the agent from {source}: {_describe(error)}") from error
+    if not hasattr(module, name):
+        raise ConfigError(f"{source} has no variable `{name}`: add {name} = Agent(instructions=...)")
+    agent = getattr(module, name)
+    if not isinstance(agent, Agent):
+        raise ConfigError(f"`{name}` in {source} is of type {type(agent).__name__}: make it a brisvox.Agent")
+    return agent
+
+
+def _import(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    return import_module(name)
+
+
+def _run_file(path: Path) -> ModuleType:
+    # Under its own name a sibling that imports it gets this same module, but it must not displace one that is in use.
+    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    name = f"_agent_{path.stem}" if taken else path.stem
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    # Last, so that a sibling such as calendar.py cannot stand in for a module that the engine imports later.
+    sys.path.append(str(path.parent))
+    sys.modules[name] = module = module_from_spec(spec)  # type hints are resolved through sys.modules
+    loader.exec_module(module)
+    return module
+
+
+def _describe(error: BaseException) -> str:
+    """The error, and the deepest line of the user's own code that led to it."""
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        return f"SyntaxError: {error.msg} (see line {error.lineno} of {error.filename})"
+    libraries = ("<", str(Path(__file__).parents[1]) + "/", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    where = f" (see line {own[-1].lineno} of {own[-1].filename})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"

@@ -1,0 +1,136 @@
+"""What the application is told as a call goes on. A ``repr`` leaves out words, digits and arguments."""
+
+from typing import Literal
+
+import attrs
+
+from brisvox._types.report import CallReport, EndReason
+from brisvox._types.tools import ToolCall, ToolRecord
+
+
+@attrs.frozen
+class ProviderConnected:
+    """A provider session now serves the call."""
+
+    provider: str
+    model: str
+    why: Literal["first", "reconnect", "rotation", "failover", "reconfigure"]
+
+
+@attrs.frozen
+class ProviderLost:
+    """A session failed or could not be opened. The engine is recovering."""
+
+    provider: str
+    cause: str
+
+
+@attrs.frozen
+class CallerStarted:
+    """The caller began to speak. ``barge_in``: the agent was speaking, generating or using a tool."""
+
+    barge_in: bool
+
+
+@attrs.frozen
+class CallerStopped:
+    pass
+
+
+@attrs.frozen
+class CallerSaid:
+    """A turn's transcript. ``entry`` numbers entries in spoken order; a repeated number is a correction."""
+
+    text: str = attrs.field(repr=False)
+    entry: int
+
+
+@attrs.frozen
+class AgentStarted:
+    """An utterance's first audio went out. ``delay`` is the wait since the caller finished, if it answers them."""
+
+    entry: int
+    delay: float | None
+
+
+@attrs.frozen
+class AgentDrafted:
+    """The whole text of an utterance that is still playing, for live captions."""
+
+    text: str = attrs.field(repr=False)
+    entry: int
+
+
+@attrs.frozen
+class AgentSaid:
+    """An utterance ended. ``text`` is what was heard, and ``unheard`` the rest."""
+
+    text: str = attrs.field(repr=False)
+    entry: int
+    interrupted: bool = False
+    unheard: str = attrs.field(default="", repr=False)
+
+
+@attrs.frozen
+class ToolStarted:
+    call: ToolCall
+
+
+@attrs.frozen
+class ToolFinished:
+    """One for every tool call, run or not. ``exception`` is what the tool raised."""
+
+    record: ToolRecord
+    exception: Exception | None = attrs.field(default=None, repr=False)
+
+
+@attrs.frozen
+class DigitsPressed:
+    digits: str = attrs.field(repr=False)
+
+
+@attrs.frozen
+class HandedOff:
+    agent: str
+
+
+@attrs.frozen
+class Problem:
+    """Something went wrong that the call survives. ``kind`` is also a counter in the report."""
+
+    kind: str
+    detail: str = ""
+
+
+@attrs.frozen
+class EventsLost:
+    """The application read too slowly, and the oldest ``count`` events were dropped."""
+
+    count: int
+
+
+@attrs.frozen
+class CallEnded:
+    """Always the last event."""
+
+    reason: EndReason
+    report: CallReport = attrs.field(repr=False)
+
+
+CallEvent = (
+    ProviderConnected
+    | ProviderLost
+    | CallerStarted
+    | CallerStopped
+    | CallerSaid
+    | AgentStarted
+    | AgentDrafted
+    | AgentSaid
+    | ToolStarted
+    | ToolFinished
+    | DigitsPressed
+    | HandedOff
+    | Problem
+    | EventsLost
+    | CallEnded
+)

@@ -1,0 +1,142 @@
+"""What a provider session tells the engine. Ids need to be unique only within their session."""
+
+from typing import Literal
+
+import attrs
+
+from brisvox._types.tools import ToolCall
+from brisvox._types.usage import Usage
+
+
+@attrs.define
+class SpeechStarted:
+    """With server VAD: the caller began to speak. The service stops its active response by itself."""
+
+
+@attrs.define
+class SpeechStopped:
+    """With server VAD: the caller finished. The service starts a response by itself, unless one is active."""
+
+
+@attrs.define
+class TurnCommitted:
+    """A caller turn took its place in the conversation. It comes before the response to that turn."""
+
+    item_id: str
+
+
+@attrs.define
+class CallerText:
+    """The whole transcript so far of a committed turn. It may come late, out of order, or again after ``final``."""
+
+    item_id: str
+    text: str
+    final: bool = True
+
+
+@attrs.define
+class ResponseStarted:
+    """``request_id`` is that of our ``RequestResponse``, or None if the service began by itself."""
+
+    response_id: str
+    request_id: int | None = None
+
+
+@attrs.define
+class RequestRefused:
+    """A ``RequestResponse`` was dropped, usually because another response was active."""
+
+    request_id: int
+
+
+@attrs.define
+class AgentAudio:
+    """More of an item's audio, in the session's output format, cut anywhere. A response's items may overlap."""
+
+    response_id: str
+    item_id: str
+    audio: bytes
+
+
+@attrs.define
+class AgentText:
+    """More of an item's transcript, to be appended. It may run ahead of the audio, or trail ``ResponseDone``."""
+
+    response_id: str
+    item_id: str
+    text: str
+
+
+@attrs.define
+class AgentAudioDone:
+    """An item's audio is whole. A completed response implies this for all its items."""
+
+    response_id: str
+    item_id: str
+
+
+@attrs.define
+class ToolCalled:
+    """A whole tool call. It runs when its response completes. Repeats of one call id are ignored."""
+
+    response_id: str
+    call: ToolCall
+
+
+@attrs.define
+class ToolCallsWithdrawn:
+    """The service no longer wants these calls answered, and ignores answers that were on their way."""
+
+    call_ids: tuple[str, ...]
+
+
+ResponseStatus = Literal["completed", "cancelled", "incomplete", "failed"]
+
+
+@attrs.define
+class ResponseDone:
+    """Generation ended. ``reason`` is the service's code for an abnormal end, never free text."""
+
+    response_id: str
+    status: ResponseStatus = "completed"
+    reason: str = ""
+
+
+@attrs.define
+class UsageReported:
+    """Usage to add to the call's total."""
+
+    usage: Usage
+
+
+@attrs.define
+class SessionEnding:
+    """The service will close this session in about ``seconds``."""
+
+    seconds: float
+
+
+@attrs.define
+class ProviderWarning:
+    """Something went wrong that the session survives. ``code`` holds no key and nobody's words."""
+
+    code: str
+
+
+Signal = (
+    SpeechStarted
+    | SpeechStopped
+    | TurnCommitted
+    | CallerText
+    | ResponseStarted
+    | RequestRefused
+    | AgentAudio
+    | AgentText
+    | AgentAudioDone
+    | ToolCalled
+    | ToolCallsWithdrawn
+    | ResponseDone
+    | UsageReported
+    | SessionEnding
+    | ProviderWarning
+)

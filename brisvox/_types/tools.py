@@ -1,0 +1,92 @@
+"""Tools, as providers and the engine see them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, Protocol
+
+import attrs
+
+from brisvox._types.checks import between, positive
+
+
+@attrs.frozen
+class ToolSpec:
+    """What the model is told about a tool. ``parameters`` is a JSON Schema of an object."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@attrs.frozen
+class ToolCall:
+    """``arguments`` is the model's JSON text, unchecked."""
+
+    call_id: str
+    name: str
+    arguments: str = attrs.field(repr=False)
+
+
+@attrs.frozen
+class ToolAnswer:
+    """``output`` is JSON text. With ``error``, it is an object with ``error`` (the kind), ``tool`` and ``detail``."""
+
+    call: ToolCall
+    output: str = attrs.field(repr=False)
+    error: bool = False
+
+
+ToolOutcome = Literal["succeeded", "failed", "cancelled", "unknown", "repeat", "refused"]
+"""``unknown``: a side effect was stopped part way. ``repeat`` and ``refused``: the tool did not run."""
+
+
+@attrs.frozen(kw_only=True)
+class ToolRecord:
+    """How one tool call really ended, which may be later than, and differ from, what the model was first told."""
+
+    name: str
+    call_id: str
+    idempotency_key: str
+    arguments: str = attrs.field(repr=False)
+    outcome: ToolOutcome
+    output: str = attrs.field(repr=False)
+    at: float
+    seconds: float
+
+
+class Tool(Protocol):
+    """Made by ``@tool``."""
+
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def read_only(self) -> bool: ...
+
+    @property
+    def repeatable(self) -> bool: ...
+
+    @property
+    def timeout(self) -> float | None:
+        """None means the call's ``ToolLimits.timeout``."""
+
+    @property
+    def needs(self) -> frozenset[Literal["transfer", "keypad"]]:
+        """The transport capabilities without which a call with this tool is refused."""
+
+    def bind(self, arguments: str) -> Callable[[Any], Awaitable[object]]:
+        """Check the model's arguments. The result runs the tool when it is given a ``ToolContext``."""
+
+
+@attrs.frozen(kw_only=True)
+class ToolLimits:
+    """Times are in seconds and sizes in bytes."""
+
+    timeout: float = attrs.field(default=5.0, validator=positive)
+    side_effect_timeout: float = attrs.field(default=120.0, validator=positive)
+    grace: float = attrs.field(default=10.0, validator=between(0, 600))
+    orphan_window: float = attrs.field(default=120.0, validator=positive)
+    calls_per_response: int = attrs.field(default=16, validator=between(1, 64))
+    rounds_per_turn: int = attrs.field(default=6, validator=between(1, 32))
+    malformed_rounds: int = attrs.field(default=2, validator=between(0, 32))
+    argument_size: int = attrs.field(default=16 * 1024, validator=positive)
+    result_size: int = attrs.field(default=64 * 1024, validator=positive)

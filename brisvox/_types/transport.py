@@ -1,0 +1,81 @@
+"""The interface between the engine and the caller's line."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+import attrs
+
+from brisvox._types.caller import CallerInfo
+from brisvox._types.events import CallEvent
+from brisvox.audio import AudioFormat
+from brisvox.errors import TransportError
+
+
+@attrs.frozen(kw_only=True)
+class TransportCapabilities:
+    input_format: AudioFormat
+    output_format: AudioFormat
+    clear: bool = True
+    """The far end buffers audio and can drop it. If not, the engine sends 20 ms at a time, when it is due."""
+    marks: bool = True
+    """The far end echoes a mark when playback reaches it. If not, what was heard is judged by the clock."""
+    keypad: bool = False
+    transfer: bool = False
+
+
+class TransportListener(Protocol):
+    def audio(self, audio: bytes) -> None:
+        """The caller's audio in the input format, cut anywhere."""
+
+    def mark(self, name: str) -> None:
+        """A mark came back: played, or flushed by a clear."""
+
+    def digit(self, digit: str) -> None:
+        """One key was pressed: 0 to 9, ``*``, ``#`` or A to D."""
+
+    def text(self, text: str) -> None:
+        """The caller typed a message."""
+
+
+class Transport(ABC):
+    """One caller's line, already answered. The synchronous methods never block, raise or call the listener."""
+
+    def __init__(self, capabilities: TransportCapabilities, caller: CallerInfo) -> None:
+        self.capabilities, self.caller = capabilities, caller
+        self.call_id = secrets.token_hex(8)
+        self.watchers: list[Callable[[CallEvent], None]] = []
+        """Called with each of the call's events as it happens. They must be quick."""
+
+    @property
+    def congested(self) -> bool:
+        """The far end is not keeping up, so audio should be held back."""
+        return False
+
+    @property
+    def counters(self) -> Mapping[str, int]:
+        """What this transport dropped or repaired, for the call's report."""
+        return {}
+
+    @abstractmethod
+    async def run(self, listener: TransportListener) -> None:
+        """Deliver what the caller sends. Return when they hang up; raise ``TransportError`` if the line fails."""
+
+    @abstractmethod
+    def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        """Queue whole samples (possibly none) in the output format, then ``mark`` if marks are declared."""
+
+    def clear(self) -> None:  # noqa: B027
+        """Drop the audio that the far end has not played."""
+
+    async def transfer(self, number: str) -> None:
+        """Send the caller to ``number``, within a deadline, or raise ``TransportError``."""
+        raise TransportError("this transport cannot transfer calls")
+
+    @abstractmethod
+    async def aclose(self) -> None:
+        """Close the line and end the phone call, unless it was transferred or the caller has left.
+
+        Bounded in time even when cancelled; never raises; harmless to repeat.
+        """

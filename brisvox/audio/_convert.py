@@ -1,0 +1,55 @@
+"""From one audio format to another, by the cheapest route."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from brisvox._tasks import offload
+from brisvox.audio import _g711 as g711
+from brisvox.audio._formats import AudioFormat, Clip
+
+_loaded = False
+
+
+async def load_resampler() -> None:
+    """Import numpy off the event loop, where it would stall every call. A G.711 server never needs it."""
+    global _loaded
+    if not _loaded:
+        await offload(partial(import_module, "brisvox.audio._resample"))
+        _loaded = True
+
+
+class Converter:
+    """Converts one stream. Chunks may be of any size: half a sample waits for the next chunk."""
+
+    def __init__(self, source: AudioFormat, target: AudioFormat) -> None:
+        self.source, self.target = source, target
+        self._spare = b""
+        self._convert: Callable[[bytes], bytes] = bytes
+        self._flush: Callable[[], bytes] = bytes
+        if source == target:
+            return
+        if source.rate == target.rate and target.encoding == "pcm16":
+            self._convert = g711.decoder(source.encoding)
+        else:
+            from brisvox.audio._resample import Resampler  # loads numpy
+
+            resampler = Resampler(source, target)
+            self._convert, self._flush = resampler.convert, resampler.flush
+
+    def convert(self, audio: bytes) -> bytes:
+        if self._spare:
+            audio, self._spare = self._spare + audio, b""
+        if len(audio) % self.source.width:
+            audio, self._spare = audio[:-1], audio[-1:]
+        return self._convert(audio) if audio else b""
+
+    def flush(self) -> bytes:
+        """End the stream: return what the resampler held back, and forget half a sample."""
+        self._spare = b""
+        return self._flush()
+
+
+def convert_clip(clip: Clip, target: AudioFormat) -> Clip:
+    converter = Converter(clip.format, target)
+    return Clip(converter.convert(clip.audio) + converter.flush(), target)

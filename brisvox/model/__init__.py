@@ -1,1 +1,0 @@
-"""Values and interfaces that every room shares."""

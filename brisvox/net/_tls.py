@@ -1,0 +1,101 @@
+"""TLS for outgoing connections."""
+
+import encodings.idna  # noqa: F401 - ssl would import it on the loop, at the first connection
+import os
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+import trio
+
+from brisvox._tasks import offload
+
+_RECORD = 16 * 1024
+_SLICE = 4 * 1024  # a memory BIO never shrinks, so it is given little at a time: 30 KB less for each session
+
+_contexts: dict[tuple[str | None, ...], ssl.SSLContext] = {}
+
+
+def tls_context(scheme: Literal["wss", "https"] = "wss") -> ssl.SSLContext:
+    """The shared client context. It trusts the system's authorities, or ``SSL_CERT_FILE`` and ``SSL_CERT_DIR``.
+
+    The first call takes tens of milliseconds, so make it off the event loop. Each scheme has its own, because an
+    HTTP client sets ALPN on the context that it is given, which would change every later WebSocket's handshake.
+    """
+    key = _key(scheme)
+    if key not in _contexts:
+        context = ssl.create_default_context()
+        context.options |= ssl.OP_NO_RENEGOTIATION  # a write must never have to wait for a read
+        _contexts.setdefault(key, context)
+    return _contexts[key]
+
+
+async def load_tls_context() -> ssl.SSLContext:
+    """``tls_context()``, built in a thread if nobody has built it yet."""
+    return _contexts.get(_key("wss")) or await offload(tls_context)
+
+
+def _key(scheme: str) -> tuple[str | None, ...]:
+    return scheme, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+
+
+class Tls:
+    """A client's TLS session, as bytes in and bytes out.
+
+    A non-blocking ``SSLSocket`` would not do: after a blocked write it must be given the same data again.
+    """
+
+    def __init__(self, context: ssl.SSLContext, host: str) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self.ended = False
+
+    async def handshake(self, stream: trio.SocketStream) -> None:
+        while not self._shake():
+            await stream.send_all(self._outgoing.read())
+            if data := await stream.receive_some(_SLICE):
+                self._incoming.write(data)
+            else:
+                self._incoming.write_eof()
+        # Our last flight stays in the outgoing buffer, and leaves with the first write.
+
+    def _shake(self) -> bool:
+        try:
+            self._session.do_handshake()
+        except ssl.SSLWantReadError:
+            return False
+        return True
+
+    def encrypt(self, data: bytes) -> bytes:
+        if len(data) > _SLICE:
+            return _in_slices(self.encrypt, data)
+        self._session.write(data)
+        return self._outgoing.read()
+
+    def decrypt(self, data: bytes) -> bytes:
+        """The text of every record that ``data`` completes. Sets ``ended`` at the peer's goodbye or a bad record."""
+        if len(data) > _SLICE:
+            return _in_slices(self.decrypt, data)
+        incoming, text = self._incoming, b""
+        incoming.write(data)
+        try:
+            # Each read takes one whole record. Asking first saves raising an exception for every message.
+            while incoming.pending and not self.ended:
+                record = self._session.read(_RECORD)
+                self.ended = not record
+                text += record
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError:
+            self.ended = True
+        return text
+
+    def goodbye(self) -> bytes:
+        with suppress(ssl.SSLError):  # it would like the peer's goodbye too
+            self._session.unwrap()
+        return self._outgoing.read()
+
+
+def _in_slices(convert: Callable[[bytes], bytes], data: bytes) -> bytes:
+    return b"".join([convert(data[start : start + _SLICE]) for start in range(0, len(data), _SLICE)])

@@ -1,0 +1,185 @@
+"""Translates between the Live protocol and our commands and signals."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable
+from typing import assert_never
+
+import pybase64
+
+from brisvox._types import commands, signals
+from brisvox._types.entries import CallerTurn, Entry, Note
+from brisvox._types.provider import SessionConfig
+from brisvox._types.tools import ToolAnswer, ToolCall
+from brisvox.errors import ProviderError
+from brisvox.providers._codec import Codec, Json
+from brisvox.providers._gemini import inbound, outbound
+from brisvox.providers._gemini.caller import CallerTurns
+from brisvox.providers._gemini.responses import Responses
+
+_MAX_UNANSWERED = 1024
+_NORMAL_ENDS = ("", "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
+_WORTH_RETRYING = ("MALFORMED_FUNCTION_CALL", "RESPONSE_REJECTED", "MAX_REGENERATION_REACHED")  # the rest are filters
+
+
+class LiveCodec(Codec):
+    def __init__(self, config: SessionConfig, *, server_vad: bool, behavior: str, secrets: Iterable[str] = ()) -> None:
+        super().__init__(secrets)
+        self._server_vad, self._behavior, self._awaits_history = server_vad, behavior, config.seeded
+        mime_type = b"audio/pcm;rate=%d" % config.input_format.rate
+        self._audio_message = b'{"realtimeInput":{"audio":{"mimeType":"' + mime_type + b'","data":"%b"}}}'
+        self._caller = CallerTurns(self.signals.append, server_vad=server_vad)
+        self._responses = Responses(self.signals.append, self._caller)
+        self._unanswered: dict[str, str | None] = {}  # our id for a call, and the service's if it gave one
+        self._issued: deque[str] = deque(maxlen=_MAX_UNANSWERED)  # the latest ids
+        self._serial = itertools.count(1)
+
+    def encode_audio(self, audio: bytes) -> bytes:
+        return self._audio_message % pybase64.b64encode(audio)
+
+    def encode(self, command: commands.Command) -> list[Json]:
+        match command:
+            case commands.AddHistory(entries):
+                return [self._add(entries)]
+            case commands.StartTurn():
+                self._responses.caller_started()
+                return [{"realtimeInput": {"activityStart": {}}}]
+            case commands.CommitTurn():
+                self._responses.caller_finished()
+                return [{"realtimeInput": {"activityEnd": {}}}]
+            case commands.RequestResponse():
+                return self._request(command)
+            case commands.CancelResponse():
+                self._responses.cancel()
+                return []
+            case commands.AnswerTools(answers):
+                return self._answer(answers)
+            case commands.Reconfigure(instructions, tools):
+                return [outbound.context_update(instructions, outbound.declarations(tools, self._behavior))]
+            case commands.Truncate():
+                return []
+            case _:
+                assert_never(command)
+
+    def _add(self, entries: tuple[Entry, ...]) -> Json:
+        ends_history, self._awaits_history = self._awaits_history, False
+        self._responses.content_sent(typed=any(isinstance(entry, CallerTurn) for entry in entries))
+        return outbound.content(entries, ends_history=ends_history)
+
+    def _request(self, request: commands.RequestResponse) -> list[Json]:
+        if self._responses.active:
+            self.signals.append(signals.RequestRefused(request.request_id))
+        elif not self._responses.claim(request.request_id):
+            return [outbound.prompt(request.instructions)]
+        elif request.instructions:
+            return [self._add((Note(request.instructions),))]
+        return []
+
+    def _answer(self, answers: Iterable[ToolAnswer]) -> list[Json]:
+        wanted = [
+            outbound.function_response(answer, self._unanswered.pop(answer.call.call_id))
+            for answer in answers
+            if answer.call.call_id in self._unanswered
+        ]
+        if not wanted:
+            return []
+        self._responses.tools_answered()
+        return [{"toolResponse": {"functionResponses": wanted}}]
+
+    def explain_close(self, code: int, reason: str) -> ProviderError:
+        # There is no error message in this protocol, and reasons are prose that can change.
+        closed, reason = f"the connection closed with code {code}", reason.lower()
+        if code in (1007, 1008) and "api key" in reason:
+            remedy = "the key was refused; check GEMINI_API_KEY"
+        elif code == 1011 and any(word in reason for word in ("quota", "billing", "credits")):
+            remedy = "the account is out of quota or credit; check its plan and billing"
+        elif self.ready:
+            return ProviderError(closed)  # even a refused message: a new session starts from another context
+        elif code == 1008 and "model" in reason:
+            remedy = "the model is unknown, or is not a Live model; check its name"
+        elif code == 1008 and any(word in reason for word in ("permission", "denied", "authenticat", "unregistered")):
+            remedy = "access was denied; check the credentials and the project"
+        elif code == 1007:
+            remedy = "the setup was refused; check the voice, the tools and the provider's options"
+        else:
+            return ProviderError(closed)
+        return ProviderError(f"{closed}: {remedy}", permanent=True)
+
+    def _decode(self, message: bytes) -> None:
+        # One message can hold several of these. Content goes first, and the flags that end it last.
+        parsed = inbound.read_message(message)
+        if parsed.setup_complete is not None:
+            self.ready = True
+        if parsed.voice_activity and self._server_vad:
+            self._activity(parsed.voice_activity.type)
+        if content := parsed.server_content:
+            self._content(content)
+        # A call that comes again must not be taken for a new response.
+        if parsed.tool_call and (
+            calls := [c for c in parsed.tool_call.function_calls or () if c.id not in self._issued]
+        ):
+            self._responses.tools_called([self._issue(call) for call in calls])
+        if parsed.tool_call_cancellation:
+            self._withdraw(parsed.tool_call_cancellation.ids)
+        if content:
+            self._ends(content)
+        if parsed.go_away:
+            self.signals.append(signals.SessionEnding(parsed.go_away.seconds))
+        if parsed.usage_metadata:
+            self.signals.append(signals.UsageReported(inbound.read_tokens(parsed.usage_metadata).usage()))
+
+    def _activity(self, kind: str) -> None:
+        if kind == "ACTIVITY_START":
+            self._responses.caller_started()
+        elif kind == "ACTIVITY_END" and (self._caller.speaking or self._caller.uncommitted):
+            self._responses.caller_finished()
+
+    def _content(self, content: inbound.Content) -> None:
+        if heard := content.input_transcription:
+            self._responses.caller_transcribed(heard.text, finished=heard.finished)
+        for part in content.model_turn.parts if content.model_turn else ():
+            if part.inline_data:
+                self._audio(part.inline_data)
+        if content.output_transcription:
+            self._responses.text(content.output_transcription.text)
+
+    def _audio(self, blob: inbound.Blob) -> None:
+        try:
+            audio = blob.audio()
+        except ValueError:
+            self.signals.append(signals.ProviderWarning("unreadable_audio"))
+        else:
+            if audio:
+                self._responses.audio(audio)
+
+    def _ends(self, content: inbound.Content) -> None:
+        if content.interrupted:
+            # A cancellation cannot name the calls that had no id.
+            self._withdraw(tuple(call_id for call_id, wire_id in self._unanswered.items() if wire_id is None))
+            self._responses.interrupted()
+        if content.generation_complete and not content.turn_complete:
+            self._responses.generation_complete()
+        if content.turn_complete:
+            status, reason = self._outcome(content.turn_complete_reason)
+            more = content.interaction_status == "IN_PROGRESS"
+            self._responses.turn_complete(status, reason, more=more, tools_pending=bool(self._unanswered))
+
+    def _outcome(self, reason: str) -> tuple[signals.ResponseStatus, str]:
+        if reason in _NORMAL_ENDS:
+            return "completed", ""
+        return "failed" if reason in _WORTH_RETRYING else "incomplete", self._safe(reason)
+
+    def _issue(self, call: inbound.FunctionCall) -> ToolCall:
+        if len(self._unanswered) >= _MAX_UNANSWERED:
+            raise ProviderError(f"the service has more than {_MAX_UNANSWERED} tool calls open")
+        call_id = call.id or f"unnamed-call-{next(self._serial)}"
+        self._unanswered[call_id] = call.id or None
+        self._issued.append(call_id)
+        arguments = bytes(call.args).decode(errors="replace")
+        return ToolCall(call_id, call.name, "{}" if arguments == "null" else arguments)
+
+    def _withdraw(self, call_ids: tuple[str, ...]) -> None:
+        for call_id in call_ids:
+            self._unanswered.pop(call_id, None)
+        if call_ids:
+            self.signals.append(signals.ToolCallsWithdrawn(call_ids))

@@ -1,0 +1,102 @@
+"""The options of Gemini Live, and the session that they describe."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import attrs
+
+from brisvox._types.checks import positive
+from brisvox._types.provider import ProviderCapabilities, SessionConfig
+from brisvox.audio import PCM_16K, PCM_24K
+from brisvox.providers._access import KeyScheme
+from brisvox.providers._codec import Codec, Json, given, merged, milliseconds
+from brisvox.providers._gemini import outbound
+from brisvox.providers._gemini.codec import LiveCodec
+from brisvox.providers._remote import SocketProvider, one_of
+
+_URL = (
+    "wss://generativelanguage.googleapis.com/ws/"
+    "google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
+)
+_Sensitivity = Literal["low", "high"] | None
+
+
+@attrs.define(eq=False, repr=False)
+class GeminiLive(SocketProvider):
+    """Google's Gemini Live API. ``docs/providers.md`` explains each option."""
+
+    name = "gemini"
+    _scheme = KeyScheme("GEMINI_API_KEY", "x-goog-api-key")
+
+    model: str = "gemini-3.8-live"
+    turn_detection: Literal["server", "manual"] = attrs.field(
+        default="server", kw_only=True, validator=one_of("server", "manual")
+    )
+    start_sensitivity: _Sensitivity = attrs.field(default=None, kw_only=True, validator=one_of(None, "low", "high"))
+    end_sensitivity: _Sensitivity = attrs.field(default=None, kw_only=True, validator=one_of(None, "low", "high"))
+    transcription: bool = attrs.field(default=True, kw_only=True, validator=one_of(False, True))
+    compression: bool = attrs.field(default=True, kw_only=True)
+    reconfigure: bool = attrs.field(default=False, kw_only=True)
+    session_limit: float | None = attrs.field(default=590.0, kw_only=True, validator=positive)
+    ping_after: float = attrs.field(default=10.0, kw_only=True, validator=positive)
+    pong_timeout: float = attrs.field(default=40.0, kw_only=True, validator=positive)  # pongs have taken 30 s
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        detector = "start_sensitivity", "end_sensitivity", "end_silence", "prefix_padding"
+        self._refuse_unless(self._server_vad, 'turn_detection="server"', *detector)
+        self._refuse_unless(self.transcription, "transcription=True", "languages", "keywords")
+
+    @property
+    def capabilities(self) -> ProviderCapabilities:
+        return ProviderCapabilities(
+            input_formats=(PCM_16K,),
+            output_formats=(PCM_24K,),
+            any_input_rate=True,
+            server_vad=self._server_vad,
+            reconfigure=self.reconfigure,
+            may_decline=True,
+            session_limit=self.session_limit,
+        )
+
+    @property
+    def _server_vad(self) -> bool:
+        return self.turn_detection == "server"
+
+    @property
+    def _behavior(self) -> str:
+        # While a non-blocking tool runs, the model may invent its result. The thinking model offers nothing else.
+        return "NON_BLOCKING" if "extended-thinking" in self.model else "BLOCKING"
+
+    def _endpoint(self, url: str | None) -> str:
+        return url or _URL
+
+    def _codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
+        return LiveCodec(config, server_vad=self._server_vad, behavior=self._behavior, secrets=secrets)
+
+    def _setup(self, config: SessionConfig) -> Json:
+        voice = config.voice or self.voice
+        speech = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": voice}}} if voice else None
+        hints = given(languageCodes=self.languages or None, customVocabulary=self.keywords or None)
+        setup = given(
+            model=self.model if "/" in self.model else f"models/{self.model}",
+            generationConfig=given(responseModalities=["AUDIO"], speechConfig=speech),
+            systemInstruction=outbound.instruction(config.instructions) if config.instructions else None,
+            tools=outbound.declarations(config.tools, self._behavior) or None,
+            realtimeInputConfig={"automaticActivityDetection": self._detector()},
+            inputAudioTranscription=hints if self.transcription else None,
+            outputAudioTranscription={},
+            contextWindowCompression={"slidingWindow": {}} if self.compression else None,
+            historyConfig={"initialHistoryInClientContent": True} if config.seeded else None,
+        )
+        return {"setup": merged(setup, self._extra_setup)}
+
+    def _detector(self) -> Json:
+        start, end = self.start_sensitivity, self.end_sensitivity
+        return given(
+            disabled=not self._server_vad,
+            startOfSpeechSensitivity=start and f"START_SENSITIVITY_{start.upper()}",
+            endOfSpeechSensitivity=end and f"END_SENSITIVITY_{end.upper()}",
+            silenceDurationMs=milliseconds(self.end_silence),
+            prefixPaddingMs=milliseconds(self.prefix_padding),
+        )

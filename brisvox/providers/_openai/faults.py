@@ -1,0 +1,42 @@
+"""What the Realtime service's error codes mean."""
+
+from brisvox.errors import ProviderError
+from brisvox.providers._openai.inbound import Error
+
+_BILLING = "check the account's plan and billing"
+_REMEDIES = {
+    "invalid_api_key": "check the key (OPENAI_API_KEY)",
+    "insufficient_quota": _BILLING,
+    "billing_hard_limit_reached": _BILLING,
+    "account_deactivated": _BILLING,
+    "model_not_found": "check the model's name, and that the account may use it",
+}
+_RACES = frozenset(
+    {
+        "response_cancel_not_active",
+        "response_cancel_not_found",
+        "input_audio_buffer_commit_empty",
+        "item_truncate_invalid_item_id",
+        "unsupported_content_type",
+    }
+)
+_RACE_WORDS = ("already shorter than", "no active response")  # these have no code of their own on every server
+_PASSING = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
+
+
+def permanent_fault(*codes: str | None) -> ProviderError | None:
+    """The error for the first of ``codes`` that no new session can mend."""
+    for code in codes:
+        if code in _REMEDIES:
+            return ProviderError(f"the service reported {code}: {_REMEDIES[code]}", permanent=True)
+    return None
+
+
+def is_harmless(error: Error) -> bool:
+    """We acted on something that had just changed, and nothing is lost."""
+    return error.name in _RACES or any(words in (error.message or "").lower() for words in _RACE_WORDS)
+
+
+def is_passing(error: Error) -> bool:
+    """The fault is the service's state, and not what we sent."""
+    return any(word in f"{error.type} {error.code}" for word in _PASSING)

@@ -1,0 +1,83 @@
+"""One open connection to a service: the reader, the keepalive, and the engine's handle on both."""
+
+import trio
+
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.commands import Command
+from brisvox._types.provider import SessionListener
+from brisvox.errors import ProviderError
+from brisvox.net._socket import MessageSocket, SocketClosed
+from brisvox.providers._codec import Codec, dump
+
+
+class SocketSession:
+    """Joins a socket, a codec and a listener."""
+
+    def __init__(self, socket: MessageSocket, codec: Codec, listener: SessionListener) -> None:
+        self._socket, self._codec, self._listener = socket, codec, listener
+        self._announced = False
+        self._signals_waiting = trio.Event()
+
+    @property
+    def congested(self) -> bool:
+        return self._socket.congested
+
+    def send_audio(self, audio: bytes) -> None:
+        self._socket.send(self._codec.encode_audio(audio))
+
+    def send(self, command: Command) -> None:
+        if messages := self._codec.encode(command):
+            self._socket.send(*map(dump, messages))
+        if self._codec.signals:
+            self._signals_waiting.set()
+
+    async def run(self, ping_after: float, pong_timeout: float) -> ProviderError:
+        """Serve until the session is lost, and return why."""
+        loss = ProviderError(f"the service went silent and answered no ping within {pong_timeout:g} s")
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(self._cancel_when_dead, nursery.cancel_scope, ping_after, pong_timeout)
+            nursery.start_soon(self._deliver_deferred)
+            try:
+                await self._socket.read_into(self._receive)
+            except SocketClosed as closed:
+                loss = self._codec.explain_close(closed.code, closed.reason)
+            nursery.cancel_scope.cancel()
+        return loss
+
+    def _receive(self, message: bytes, binary: bool) -> None:
+        self._codec.receive(message)
+        if self._announced:
+            self._deliver()
+        elif self._codec.ready:
+            self._announced = True
+            self._listener.ready(self)
+            self._deliver()
+        else:
+            self._codec.signals.clear()
+
+    def _deliver(self) -> None:
+        signals = self._codec.signals
+        while signals:
+            self._listener.signal(signals.popleft())
+
+    async def _deliver_deferred(self) -> None:
+        """Deliver the signals that commands cause, since ``send`` must not call the listener."""
+        while True:
+            await self._signals_waiting.wait()
+            self._signals_waiting = trio.Event()
+            self._deliver()
+
+    async def _cancel_when_dead(self, scope: trio.CancelScope, ping_after: float, pong_timeout: float) -> None:
+        socket, pinged = self._socket, float("-inf")
+        while True:
+            now, heard = trio.current_time(), socket.last_heard
+            if heard >= pinged and now >= heard + ping_after:
+                socket.ping()
+                pinged = now
+            if heard >= pinged:
+                await trio.sleep_until(heard + ping_after)
+            elif now < pinged + pong_timeout:
+                await trio.sleep_until(min(pinged + pong_timeout, now + ping_after))
+            else:
+                scope.cancel()
+                return

@@ -1,0 +1,43 @@
+"""Speech to text with Whisper."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from brisvox._tasks import offload
+from brisvox.audio import Clip
+from brisvox.providers.local._shared import shared
+
+if TYPE_CHECKING:
+    from brisvox.providers.local._whisper_model import WhisperModel
+
+
+def _fetch(name: str) -> Path:
+    from brisvox.providers.local import _convert as convert, _store as store
+
+    return store.converted(name, convert.convert_whisper)
+
+
+def _load(folder: Path) -> "WhisperModel":
+    from brisvox.providers.local._whisper_model import WhisperModel
+
+    return WhisperModel(folder)
+
+
+class Whisper:
+    """A Whisper model, by Hugging Face name or from a folder. ``await whisper(clip)`` also works outside a call."""
+
+    def __init__(self, model: str = "openai/whisper-base", *, language: str = "en") -> None:
+        self._shared, self._language = shared(model, _fetch, _load), language
+
+    async def prepare(self) -> None:
+        model = await self._shared.loaded()
+        model.prompt(self._language)  # refuses a language that the model does not know
+
+    async def __call__(self, clip: Clip) -> str:
+        """The words in a clip of any format and length. Empty if it holds no speech."""
+        model, texts = await self._shared.loaded(), []
+        for window in await offload(partial(model.windows, clip)):
+            async with self._shared.turn():  # one a window, so that a long clip does not hold up other calls
+                texts.append(await offload(partial(model.transcribe, window, self._language)))
+        return " ".join(filter(None, texts))

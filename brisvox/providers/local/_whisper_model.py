@@ -1,0 +1,66 @@
+"""Whisper on CTranslate2. Everything here but ``prompt`` blocks."""
+
+import re
+from pathlib import Path
+
+import ctranslate2
+import numpy as np
+from tokenizers import Tokenizer
+
+from brisvox.audio import PCM_16K, Clip
+from brisvox.audio._convert import convert_clip
+from brisvox.audio._samples import Samples, to_samples
+from brisvox.errors import ConfigError
+from brisvox.providers.local._shared import THREADS
+from brisvox.providers.local._spectrum import RATE, log_mel, split
+
+_SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
+_ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
+_REPEAT = re.compile(r"(\b\w.{5,}?)\W+\1", re.IGNORECASE)  # how a short window most often goes wrong
+_LOOP = re.compile(r"(\D{2,80}?)\1{5,}")  # digits may well repeat
+
+
+class WhisperModel:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._model = ctranslate2.models.Whisper(str(folder), compute_type="int8", intra_threads=THREADS)
+        self._decode(np.zeros(RATE, np.float32), "en", 1)  # the first run is the slowest
+
+    def prompt(self, language: str) -> list[str]:
+        if not self._model.is_multilingual and language == "en":
+            return ["<|startoftranscript|>", "<|notimestamps|>"]
+        if not self._model.is_multilingual or self._tokenizer.token_to_id(f"<|{language}|>") is None:
+            raise ConfigError(f"this Whisper model does not know the language {language!r}: give a code such as 'en'")
+        return ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+
+    def windows(self, clip: Clip) -> list[Samples]:
+        samples = to_samples(convert_clip(clip, PCM_16K).audio, "pcm16")
+        return [window for window in split(samples) if window.any()]
+
+    def transcribe(self, samples: Samples, language: str) -> str:
+        """The cost grows with the window, so a short one comes first. Whisper was trained on 30 s, and may falter."""
+        for seconds in (max(_SHORTEST_WINDOW, len(samples) // RATE + 3), _FULL_WINDOW):
+            tokens, no_speech, confidence = self._decode(samples, language, seconds)
+            if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, without conviction
+                return ""
+            text = _ANNOTATION.sub("", self._tokenizer.decode(tokens))
+            if len(tokens) < _token_limit(samples) and confidence > -1.5 and not _REPEAT.search(text):
+                break
+        return " ".join(_LOOP.sub(r"\1", text).split()) if any(map(str.isalnum, text)) else ""
+
+    def _decode(self, samples: Samples, language: str, seconds: int) -> tuple[list[int], float, float]:
+        """The tokens, the chance that nobody spoke, and the tokens' mean log probability."""
+        [result] = self._model.generate(
+            ctranslate2.StorageView.from_array(log_mel(samples, seconds, self._model.n_mels)[None]),
+            [self.prompt(language)],
+            beam_size=1,
+            max_length=2 * _token_limit(samples),  # it stops at half of this
+            return_scores=True,
+            return_no_speech_prob=True,
+        )
+        return result.sequences_ids[0], result.no_speech_prob, result.scores[0]
+
+
+def _token_limit(samples: Samples) -> int:
+    """More than anyone says in the time. A transcript that reaches it is going round in a loop."""
+    return min(224, 16 + 12 * len(samples) // RATE)

@@ -1,5 +1,0 @@
-"""OpenAI Realtime, and servers that speak its protocol."""
-
-from brisvox.providers.openai.provider import OpenAIRealtime
-
-__all__ = ["OpenAIRealtime"]

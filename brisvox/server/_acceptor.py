@@ -1,0 +1,91 @@
+"""Accepting connections and reading their requests, so that none can hold up or bring down another."""
+
+import errno
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from brisvox.net._http import Refused, Request, Response, encode_response, read_request, send_last
+from brisvox.server._handshakes import Lobby
+
+logger = logging.getLogger(__name__)
+
+Handle = Callable[[trio.SocketStream, str], Awaitable[None]]
+Route = Callable[[Request, trio.SocketStream], Awaitable[Response | None]]
+"""Returns the response, or None if it has used the stream itself. May raise ``Refused`` before it has."""
+
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_ACCEPTS_PER_ROUND = 16
+_PAUSE = 0.05
+
+
+class Reception:
+    """``defer`` is true while a process that shares the listener should get the first chance at a connection."""
+
+    def __init__(
+        self, size: int, timeout: float, on_refusal: Callable[[Refused], None], defer: Callable[[], bool] = bool
+    ) -> None:
+        self.lobby = Lobby(size, timeout)
+        self._on_refusal, self._defer = on_refusal, defer
+
+    async def serve_http(self, listener: socket.socket, route: Route) -> None:
+        await self.serve(listener, partial(self._exchange, route))
+
+    async def serve(self, listener: socket.socket, handle: Handle) -> None:
+        """Give each connection and its address to ``handle``, and close it afterwards, until cancelled."""
+        listener.setblocking(False)
+        async with trio.open_nursery() as nursery:
+            while True:
+                await trio.lowlevel.wait_readable(listener)
+                if self._defer():
+                    await trio.sleep(_PAUSE)
+                for connection, address in await self._accept(listener):
+                    nursery.start_soon(self._run, handle, connection, address)
+
+    async def _accept(self, listener: socket.socket) -> list[tuple[socket.socket, str]]:
+        accepted = []
+        try:
+            for _ in range(_ACCEPTS_PER_ROUND):
+                connection, address = listener.accept()
+                accepted.append((connection, address[0]))
+        except OSError as error:
+            # Any other error means that nobody is waiting, or concerns only a connection that has gone.
+            if error.errno in _EXHAUSTED and not accepted:
+                self._on_refusal(Refused(503, "exhausted", f"cannot accept connections: {error.strerror}"))
+                self.lobby.make_way()
+                await trio.sleep(_PAUSE)
+        return accepted
+
+    async def _run(self, handle: Handle, connection: socket.socket, address: str) -> None:
+        stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
+        try:
+            await handle(stream, address)
+        except trio.BrokenResourceError:
+            pass
+        except Refused as refusal:
+            self._on_refusal(refusal)
+        except Exception:
+            logger.exception("a connection failed")
+        finally:
+            await trio.aclose_forcefully(stream)
+
+    async def _exchange(self, route: Route, stream: trio.SocketStream, address: str) -> None:
+        request = None
+        try:
+            with self.lobby.wait(address):
+                request = await read_request(stream)
+            response = await route(request, stream)
+        except Refused as refusal:
+            self._on_refusal(refusal)
+            response = refusal.response
+            if refusal.kind in ("slow", "crowded"):
+                # It gets no second place in the lobby. One line into an empty send buffer cannot block.
+                await stream.send_all(encode_response(response))
+                return
+        if response is not None:
+            with suppress(Refused), self.lobby.wait(address):
+                await send_last(stream, encode_response(response, head_only=bool(request and request.method == "HEAD")))

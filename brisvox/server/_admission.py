@@ -1,0 +1,82 @@
+"""Whether there is room for one more call."""
+
+import logging
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+from brisvox.net._http import Refused
+from brisvox.server._metrics import Tally
+from brisvox.server._options import ServerOptions
+
+logger = logging.getLogger(__name__)
+
+_LAG_INTERVAL, _LAG_SAMPLES = 0.05, 15
+_FILES_PER_CALL = 3  # the caller, the provider, and a recording or a session that is being replaced
+_SPARE_FILES = 64
+
+
+class Admission:
+    """Refuses new calls while the server is draining, full, or behind with the calls that it has."""
+
+    def __init__(self, max_calls: int, max_lag: float) -> None:
+        self.calls = self.ended = 0
+        self.draining = False
+        self._max_calls, self._max_lag = max_calls, max_lag
+        self._late = deque([False] * _LAG_SAMPLES, maxlen=_LAG_SAMPLES)
+
+    def note_lag(self, lag: float) -> None:
+        self._late.append(lag > self._max_lag)
+
+    @property
+    def refusal(self) -> Refused | None:
+        if self.draining:
+            return Refused(503, "draining", "the server is shutting down")
+        if self.calls >= self._max_calls:
+            return Refused(503, "full", "the server is carrying as many calls as it may (max_calls)")
+        # A stall, however long, makes one sample late. Only lasting overload makes most of them late.
+        if sum(self._late) > _LAG_SAMPLES // 2:
+            return Refused(503, "overloaded", "the server is overloaded (max_lag)")
+        return None
+
+    def check(self) -> None:
+        if refusal := self.refusal:
+            raise refusal
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Hold a place for one call, or raise ``Refused``."""
+        self.check()
+        self.calls += 1
+        try:
+            yield
+        finally:
+            self.calls -= 1
+            self.ended += 1
+
+
+async def watch_lag(admission: Admission, tally: Tally) -> None:
+    """Measure how late the event loop wakes a sleeper, until cancelled."""
+    while True:
+        due = trio.current_time() + _LAG_INTERVAL
+        await trio.sleep_until(due)
+        lag = trio.current_time() - due
+        admission.note_lag(lag)
+        tally.observe("loop_lag_seconds", lag)
+
+
+def call_limit(options: ServerOptions) -> int:
+    """``max_calls``, or fewer if the process may not open enough files: a running call must be able to reconnect."""
+    if sys.platform == "win32":
+        return options.max_calls
+    import resource
+
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    room = max(1, (files - _SPARE_FILES - options.max_handshakes) // _FILES_PER_CALL)
+    if files == resource.RLIM_INFINITY or room >= options.max_calls:
+        return options.max_calls
+    logger.warning("a limit of %d open files leaves room for %d calls: raise it with ulimit -n", files, room)
+    return room

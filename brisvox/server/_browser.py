@@ -1,0 +1,79 @@
+"""The page, and who may call from a browser."""
+
+import ipaddress
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from brisvox.net._http import Refused, Request, Response
+from brisvox.server._options import ServerOptions
+from brisvox.server._tokens import same_secret
+
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+def load_page() -> dict[str, Response]:
+    """The page's files by path. They are read once, so no request reaches the file system."""
+    files = {
+        f"/{path.name}": Response(200, path.read_bytes(), _TYPES[path.suffix], _PAGE_HEADERS)
+        for path in Path(__file__).with_name("page").glob("*")
+        if path.suffix in _TYPES
+    }
+    return {"/" if name == "/index.html" else name: response for name, response in files.items()}
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def page_link(base: str, token: str | None) -> str:
+    """The token is in the fragment, which a browser sends to no server and no other site."""
+    return base.rstrip("/") + (f"/#token={token}" if token else "/")
+
+
+def check_token(request: Request, token: str) -> None:
+    given = dict(request.query).get("token")
+    if not given:
+        raise Refused(401, "unsigned", "the token is missing: open the whole link that the server printed")
+    if not same_secret(given, token):
+        raise Refused(401, "forged", "the token is wrong: open the link that the server printed when it last started")
+
+
+def check_origin(request: Request, options: ServerOptions) -> None:
+    """Refuse a request made by another site's page, which a browser would otherwise let call this machine."""
+    host, origin = request.headers.get("host", "").lower(), request.headers.get("origin", "").lower()
+    if request.is_upgrade and not origin:
+        raise Refused(403, "origin", "the Origin header is missing: send the page's own address in it")
+    allowed = {_origin_of(url) for url in (*options.origins, options.public_url) if url}
+    own = {f"http://{host}", f"https://{host}"}
+    # A site can point its own name at this machine, and its Origin then matches Host. It cannot know the token.
+    if options.auth or _is_fixed(host):
+        allowed |= own
+    if allowed.isdisjoint({origin} if origin else own):  # a page's plain GET to its own server has no Origin
+        raise Refused(403, "origin", "this page's address may not call: set public_url, or add it to origins")
+
+
+def _origin_of(url: str) -> str:
+    parts = urlsplit(url.lower())
+    return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def _is_fixed(host: str) -> bool:
+    """Whether ``host`` means the same machine whatever DNS says."""
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        if name != "localhost":
+            ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,152 @@
+"""Each carrier's webhook, and the proof that its streams need."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from brisvox._types.transport import Transport
+from brisvox.net._http import Refused, Request, Response
+from brisvox.net._socket import MessageSocket
+from brisvox.server._browser import check_origin
+from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._tokens import Grant, StreamTokens, same_secret
+from brisvox.transports import TelnyxAccount, TelnyxTransport, TwilioAccount, TwilioTransport
+from brisvox.transports.telnyx import stream_texml
+from brisvox.transports.twilio import stream_twiml, valid_signature
+
+
+class Carrier(ABC):
+    """Stream tokens are keyed by the carrier's secret: whoever knows that can pass for the carrier anyway."""
+
+    name: ClassVar[str]
+    variable: ClassVar[str]
+
+    def __init__(self, options: ServerOptions, secret: str | None) -> None:
+        self._options, self._secret = options, secret or ""
+        self.tokens = StreamTokens(self._secret, options.token_lifetime)
+
+    @property
+    def lacking(self) -> str:
+        """What must be set before this carrier's calls are taken; empty if nothing."""
+        needs = {self.variable: self._secret, "--public-url": self._options.public_url}
+        return " and ".join(name for name, value in needs.items() if self._options.auth and not value)
+
+    def webhook(self, request: Request) -> Response:
+        """Tell the carrier where to stream a call, or raise ``Refused``."""
+        self._check_configured()
+        fields = dict(request.form if request.method == "POST" else request.query)
+        url = self._url(request, f"/{self.name}", websocket=True)
+        if self._options.auth:
+            url += "/" + self.tokens.issue(self._check_webhook(request, fields), self._call_in(fields), time.time())
+        markup = self._markup(url, {"from": fields.get("From", ""), "to": fields.get("To", "")})
+        return Response(200, markup, "text/xml; charset=utf-8")
+
+    def check_stream(self, request: Request, token: str) -> Grant | None:
+        """Raise ``Refused`` unless the upgrade comes from the carrier. Spend a grant once the call is admitted."""
+        self._check_configured()
+        if not self._options.auth:
+            if "origin" in request.headers:  # a carrier sends none, and a browser cannot leave it out
+                check_origin(request, self._options)
+        elif token:
+            return self.tokens.verify(token, time.time())
+        else:
+            self._check_fixed_url(request)
+        return None
+
+    def _check_configured(self) -> None:
+        if self.lacking:
+            raise Refused(403, "unconfigured", f"{self.name.title()} calls are off: set {self.lacking}")
+
+    def _url(self, request: Request, target: str, *, websocket: bool = False) -> str:
+        # Host is the client's to choose. It is used only without auth, where nothing is checked against it.
+        base = (self._options.public_url or f"https://{request.headers.get('host', '')}").rstrip("/")
+        return ("ws" + base.removeprefix("http") if websocket else base) + target
+
+    @abstractmethod
+    async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport: ...
+
+    @abstractmethod
+    def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
+        """Authenticate a webhook, and return a text that all its replays share."""
+
+    @abstractmethod
+    def _check_fixed_url(self, request: Request) -> None:
+        """Authenticate an upgrade whose URL has no token."""
+
+    @abstractmethod
+    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+        """What a stream must repeat to show that it is this webhook's call."""
+
+    @abstractmethod
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes: ...
+
+
+class Twilio(Carrier):
+    name, variable = "twilio", "TWILIO_AUTH_TOKEN"
+
+    def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
+        super().__init__(options, credentials.twilio_auth_token)
+        self._account = TwilioAccount(self._secret, api_url=options.twilio_api_url) if self._secret else None
+
+    async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
+        transport = await TwilioTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
+        caller = transport.caller
+        if grant and not self.tokens.fits(grant, (caller.carrier_call_id, caller.number, caller.dialled)):
+            # The transport is not closed, because that would hang up whichever call the stream has named.
+            raise Refused(403, "forged", "the stream token is for another call")
+        return transport
+
+    def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
+        return self._check_signature(request, self._url(request, request.target), request.form)
+
+    def _check_fixed_url(self, request: Request) -> None:
+        if not self._options.twilio_fixed_url:
+            reason = "a stream needs a token: point the number's webhook at /twilio/voice, or set twilio_fixed_url"
+            raise Refused(403, "unsigned", reason)
+        self._check_signature(request, self._url(request, request.target, websocket=True), [])
+
+    def _check_signature(self, request: Request, url: str, fields: list[tuple[str, str]]) -> str:
+        signature = request.headers.get("x-twilio-signature")
+        if not signature:
+            raise Refused(403, "unsigned", "the X-Twilio-Signature header is missing")
+        if not valid_signature(self._secret, url, fields, signature):
+            raise Refused(403, "forged", "the signature is wrong: check TWILIO_AUTH_TOKEN and the public URL")
+        return signature
+
+    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+        return tuple(fields.get(name, "") for name in ("CallSid", "From", "To"))
+
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
+        return stream_twiml(url, parameters)
+
+
+class Telnyx(Carrier):
+    name, variable = "telnyx", "BRISVOX_TELNYX_TOKEN"
+
+    def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
+        super().__init__(options, credentials.telnyx_token)
+        key = credentials.telnyx_api_key
+        self._account = TelnyxAccount(key, options.telnyx_api_url) if key else None
+
+    async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
+        return await TelnyxTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
+
+    def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
+        self._check_token(dict(request.query).get("token"), "add ?token= to the webhook's URL")
+        return str(sorted(fields.items()))
+
+    def _check_fixed_url(self, request: Request) -> None:
+        self._check_token(request.headers.get("x-telnyx-streaming-auth-token"), "set stream_auth_token")
+
+    def _check_token(self, given: str | None, remedy: str) -> None:
+        if not given:
+            raise Refused(403, "unsigned", f"the token is missing: {remedy}")
+        if not same_secret(given, self._secret):
+            raise Refused(403, "forged", f"the token is not {self.variable}")
+
+    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+        return ()  # Telnyx does not document that a stream repeats the webhook's CallSid
+
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
+        return stream_texml(url, parameters)

@@ -1,0 +1,68 @@
+"""What each path does. Nothing here waits, so a request is judged against one state of the server."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from brisvox._types.transport import Transport
+from brisvox.net._http import Refused, Request, Response
+from brisvox.net._socket import MessageSocket
+from brisvox.server import _browser as browser
+from brisvox.server._admission import Admission
+from brisvox.server._carriers import Carrier, Telnyx, Twilio
+from brisvox.server._options import Credentials, ServerOptions
+from brisvox.transports import BrowserTransport
+
+Opener = Callable[[MessageSocket], Awaitable[Transport]]
+"""Makes the transport of an authenticated caller."""
+
+
+class Routes:
+    def __init__(self, options: ServerOptions, credentials: Credentials, admission: Admission) -> None:
+        self._options, self._admission = options, admission
+        self.browser_token = (credentials.browser_token or browser.new_token()) if options.auth else None
+        self._carriers = {kind.name: kind(options, credentials) for kind in (Twilio, Telnyx)}
+        self._page = browser.load_page() if options.browser else {}
+
+    def route(self, request: Request) -> Response | Opener:
+        """Answer a request, let an upgrade through, or raise ``Refused``. Callers are judged before capacity is."""
+        first, _, rest = request.path.removeprefix("/").partition("/")
+        if carrier := self._carriers.get(first):
+            return self._webhook(carrier, request) if rest == "voice" else self._stream(carrier, request, rest)
+        if request.method not in ("GET", "HEAD"):
+            raise Refused(
+                404, "not_found", "nothing here takes this method; webhooks are at /twilio/voice and /telnyx/voice"
+            )
+        if request.path == "/healthz":
+            return Response(200, b"ok\n")
+        if request.path == "/readyz":
+            refusal = self._admission.refusal
+            return refusal.response if refusal else Response(200, b"ok\n")
+        if request.path == "/browser" and self._options.browser:
+            return self._browser(request)
+        if request.path in self._page:
+            return self._page[request.path]
+        raise Refused(404, "not_found", "there is nothing at this path")
+
+    def _webhook(self, carrier: Carrier, request: Request) -> Response:
+        response = carrier.webhook(request)
+        self._admission.check()  # refused here, a call goes to the carrier's fallback URL instead of being dropped
+        return response
+
+    def _stream(self, carrier: Carrier, request: Request, token: str) -> Opener:
+        grant = carrier.check_stream(request, token)
+        if not request.is_upgrade:
+            raise Refused(400, "malformed", f"this path takes a WebSocket; the webhook is at /{carrier.name}/voice")
+        self._admission.check()  # first, so that a proxy can still take the token to another server
+        if grant:
+            carrier.tokens.spend(grant)
+        return partial(carrier.accept, grant=grant)
+
+    def _browser(self, request: Request) -> Response | Opener:
+        if self.browser_token:
+            browser.check_token(request, self.browser_token)
+        browser.check_origin(request, self._options)
+        self._admission.check()
+        # A browser tells a script nothing about a refused upgrade, so the page asks with a plain GET.
+        if not request.is_upgrade:
+            return Response(204)
+        return partial(BrowserTransport.accept, within=self._options.handshake_timeout)

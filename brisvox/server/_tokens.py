@@ -1,0 +1,72 @@
+"""The tokens in stream URLs. Each is signed, expires, opens one stream, and fits one phone call."""
+
+import hashlib
+import hmac
+from collections import deque
+
+import attrs
+
+from brisvox.net._http import Refused
+
+_REMEMBERED = 50_000
+
+
+def same_secret(given: str, wanted: str) -> bool:
+    """Compare in constant time, whatever characters a client sent."""
+    return hmac.compare_digest(given.encode(), wanted.encode())
+
+
+@attrs.frozen(repr=False)
+class Grant:
+    """What a valid token says. Both are keyed digests, so a URL in a proxy's log reveals neither."""
+
+    webhook: str
+    call: str
+
+
+class StreamTokens:
+    """Tokens verify wherever ``secret`` is known. Only the memory of spent ones belongs to this process."""
+
+    def __init__(self, secret: str, lifetime: float) -> None:
+        self._key = hashlib.sha256(b"brisvox stream token\0" + secret.encode()).digest()
+        self._lifetime = lifetime
+        self._spent: set[int] = set()
+        self._spent_order: deque[int] = deque()
+
+    def issue(self, webhook: str, call: tuple[str, ...], now: float) -> str:
+        """A token for ``call``. All that are issued for the same ``webhook`` open one stream between them."""
+        grant = Grant(self._digest("webhook", webhook), self._digest("call", *call))
+        self._refuse_spent(grant)
+        claims = f"{round((now + self._lifetime) * 1000)}.{grant.webhook}.{grant.call}"
+        return f"{claims}.{self._digest('token', claims)}"
+
+    def verify(self, token: str, now: float) -> Grant:
+        claims, _, signature = token.rpartition(".")
+        if not same_secret(signature, self._digest("token", claims)):
+            raise Refused(403, "forged", "the stream token is not valid")
+        expiry, webhook, call = claims.split(".")
+        if now * 1000 > int(expiry):
+            raise Refused(403, "expired", "the stream token has expired")
+        grant = Grant(webhook, call)
+        self._refuse_spent(grant)
+        return grant
+
+    def spend(self, grant: Grant) -> None:
+        self._spent.add(key := _short(grant))
+        self._spent_order.append(key)
+        if len(self._spent_order) > _REMEMBERED:
+            self._spent.discard(self._spent_order.popleft())
+
+    def fits(self, grant: Grant, call: tuple[str, ...]) -> bool:
+        return same_secret(grant.call, self._digest("call", *call))
+
+    def _refuse_spent(self, grant: Grant) -> None:
+        if _short(grant) in self._spent:
+            raise Refused(403, "replayed", "this call has already had its stream")
+
+    def _digest(self, *parts: str) -> str:
+        return hmac.digest(self._key, ascii(parts).encode(), "sha256")[:16].hex()
+
+
+def _short(grant: Grant) -> int:
+    return int(grant.webhook[:15], 16)  # a third of the string's memory

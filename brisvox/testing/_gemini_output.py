@@ -1,0 +1,64 @@
+"""The scripted model's turns, as Gemini Live's messages."""
+
+import math
+from collections.abc import Callable
+
+import pybase64
+import trio
+
+from brisvox._types import signals
+from brisvox._types.tools import ToolCall
+from brisvox._types.usage import Usage
+from brisvox.audio import PCM_24K
+from brisvox.testing._shapes import Json, Refused, parse
+
+
+class Turn:
+    """One model turn. A blocking tool call makes it span several of the model's responses."""
+
+    def __init__(self, send: Callable[..., None], *, transcribed: bool) -> None:
+        self._send, self._transcribed = send, transcribed
+        self.calls: list[ToolCall] = []
+        """Those of the current response. They go out together when it ends."""
+        self.played_at = -math.inf
+        self._usage = Usage()
+
+    def translate(self, signal: signals.Signal) -> None:
+        match signal:
+            case signals.AgentAudio(_, _, audio):
+                self.played_at = max(self.played_at, trio.current_time()) + PCM_24K.seconds(len(audio))
+                blob = {"mimeType": "audio/pcm;rate=24000", "data": pybase64.b64encode_as_string(audio)}
+                self._send({"serverContent": {"modelTurn": {"parts": [{"inlineData": blob}]}}}, repeatable=False)
+            case signals.AgentText(_, _, text) if self._transcribed:
+                self._send({"serverContent": {"outputTranscription": {"text": text}}}, repeatable=False)
+            case signals.ToolCalled(_, call):
+                self.calls.append(call)
+            case signals.UsageReported(usage):
+                self._usage += usage
+
+    def send_calls(self) -> bool:
+        """False if any has arguments that are not an object, which this protocol cannot carry."""
+        try:
+            calls = [{"id": call.call_id, "name": call.name, "args": parse(call.arguments)} for call in self.calls]
+        except Refused:
+            return False
+        self._send({"toolCall": {"functionCalls": calls}})
+        return True
+
+    def complete(self, reason: str = "") -> None:
+        content: Json = {"turnComplete": True} | ({"turnCompleteReason": reason} if reason else {})
+        self._send({"serverContent": content, "usageMetadata": _usage(self._usage)}, repeatable=False)
+
+
+def _usage(usage: Usage) -> Json:
+    def details(text: int, audio: int) -> list[Json]:
+        return [{"modality": kind, "tokenCount": count} for kind, count in (("TEXT", text), ("AUDIO", audio)) if count]
+
+    read, written = usage.input_text + usage.input_audio, usage.output_text + usage.output_audio
+    return {
+        "promptTokenCount": read,
+        "responseTokenCount": written,
+        "totalTokenCount": read + written,
+        "promptTokensDetails": details(usage.input_text, usage.input_audio),
+        "responseTokensDetails": details(usage.output_text, usage.output_audio),
+    }

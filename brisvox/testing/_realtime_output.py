@@ -1,0 +1,119 @@
+"""One response of the scripted model, as the Realtime API's events."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import pybase64
+
+from brisvox._types import signals
+from brisvox._types.tools import ToolCall
+from brisvox._types.usage import Usage
+from brisvox.testing._shapes import Json
+
+
+@attrs.define
+class _Speech:
+    item: Json
+    place: Json
+    transcript: str = ""
+
+
+class ResponseEvents:
+    """``send`` takes an event's type and its fields."""
+
+    def __init__(self, response_id: str, metadata: Json | None, send: Callable[..., None]) -> None:
+        self._id, self._metadata, self._send = response_id, metadata, send
+        self._output: list[Json] = []
+        self._speaking: dict[str, _Speech] = {}
+        self._usage = Usage()
+        send("response.created", response=self._response("in_progress", None, None))
+
+    def translate(self, signal: signals.Signal) -> None:
+        match signal:
+            case signals.AgentAudio(_, item_id, audio):
+                delta = pybase64.b64encode_as_string(audio)
+                self._send("response.output_audio.delta", **self._speech(item_id).place, delta=delta)
+            case signals.AgentText(_, item_id, text):
+                speech = self._speech(item_id)
+                speech.transcript += text
+                self._send("response.output_audio_transcript.delta", **speech.place, delta=text)
+            case signals.AgentAudioDone(_, item_id):
+                self._end_speech(item_id, "completed")
+            case signals.ToolCalled(_, call):
+                self._call(call)
+            case signals.UsageReported(usage):
+                self._usage = usage
+            case signals.ResponseDone(_, status, reason):
+                for item_id in list(self._speaking):
+                    self._end_speech(item_id, "incomplete")
+                response = self._response(status, _details(status, reason), _usage(self._usage))
+                self._send("response.done", response=response)
+
+    def _response(self, status: str, details: Json | None, usage: Json | None) -> Json:
+        return {
+            "object": "realtime.response",
+            "id": self._id,
+            "status": status,
+            "status_details": details,
+            "output": list(self._output),
+            "usage": usage,
+            "metadata": self._metadata,
+        }
+
+    def _begin_item(self, item: Json) -> Json:
+        item |= {"object": "realtime.item", "status": "in_progress"}
+        place = {"response_id": self._id, "output_index": len(self._output)}
+        self._output.append(item)
+        self._send("response.output_item.added", **place, item=dict(item))
+        self._send("conversation.item.added", item=dict(item))
+        return place | {"item_id": item["id"]}
+
+    def _end_item(self, item: Json, place: Json, **final: Any) -> None:
+        item |= final
+        self._send("conversation.item.done", item=item)
+        self._send("response.output_item.done", response_id=self._id, output_index=place["output_index"], item=item)
+
+    def _speech(self, item_id: str) -> _Speech:
+        if item_id not in self._speaking:
+            item: Json = {"id": item_id, "type": "message", "role": "assistant", "content": []}
+            place = self._begin_item(item) | {"content_index": 0}
+            self._speaking[item_id] = _Speech(item, place)
+            self._send("response.content_part.added", **place, part={"type": "audio", "transcript": ""})
+        return self._speaking[item_id]
+
+    def _end_speech(self, item_id: str, status: str) -> None:
+        speech = self._speech(item_id)
+        del self._speaking[item_id]
+        place, text = speech.place, speech.transcript
+        self._send("response.output_audio.done", **place)
+        self._send("response.output_audio_transcript.done", **place, transcript=text)
+        self._send("response.content_part.done", **place, part={"type": "audio", "transcript": text})
+        self._end_item(speech.item, place, status=status, content=[{"type": "output_audio", "transcript": text}])
+
+    def _call(self, call: ToolCall) -> None:
+        item = {"id": f"{self._id}_{len(self._output)}", "type": "function_call", "call_id": call.call_id}
+        item |= {"name": call.name, "arguments": ""}
+        place = self._begin_item(item) | {"call_id": call.call_id}
+        self._send("response.function_call_arguments.delta", **place, delta=call.arguments)
+        self._send("response.function_call_arguments.done", **place, name=call.name, arguments=call.arguments)
+        self._end_item(item, place, status="completed", arguments=call.arguments)
+
+
+def _details(status: str, reason: str) -> Json | None:
+    if status == "failed":
+        return {"type": status, "error": {"type": reason, "code": reason}}
+    if status == "incomplete" and reason != "content_filter":
+        reason = "max_output_tokens"  # the API has no other reason
+    return None if status == "completed" else {"type": status, "reason": reason}
+
+
+def _usage(usage: Usage) -> Json:
+    read, written = usage.input_text + usage.input_audio, usage.output_text + usage.output_audio
+    return {
+        "total_tokens": read + written,
+        "input_tokens": read,
+        "output_tokens": written,
+        "input_token_details": {"text_tokens": usage.input_text, "audio_tokens": usage.input_audio, "cached_tokens": 0},
+        "output_token_details": {"text_tokens": usage.output_text, "audio_tokens": usage.output_audio},
+    }

@@ -1,0 +1,117 @@
+"""A scripted caller that reaches a server as Twilio Media Streams does."""
+
+import secrets
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+import pybase64
+
+from brisvox._tasks import open_plain_nursery
+from brisvox.audio import MULAW
+from brisvox.errors import ConfigError, TransportError
+from brisvox.net._socket import MessageSocket, SocketClosed
+from brisvox.net.trio_ws import open_trio_websocket
+from brisvox.testing._caller import ScriptedCaller
+from brisvox.testing._shapes import Refused, check, decode_audio, parse, tagged
+
+_TO_TWILIO = tagged(
+    "event",
+    {
+        "media": {"streamSid!": str, "media!": {"payload!": str}},
+        "mark": {"streamSid!": str, "mark!": {"name!": str}},
+        "clear": {"streamSid!": str},
+    },
+)
+
+
+class TwilioStream:
+    """Twilio's end of one stream. What it refuses is ignored, as Twilio does, and listed in ``caller.refusals``."""
+
+    def __init__(self, socket: MessageSocket, caller: ScriptedCaller, call_sid: str | None = None) -> None:
+        if caller.format != MULAW:
+            raise ConfigError("Twilio carries only mu-law: leave the ScriptedCaller's format at its default")
+        self.stream_sid, self.call_sid = f"MZ{secrets.token_hex(16)}", call_sid or f"CA{secrets.token_hex(16)}"
+        self._socket, self._caller = socket, caller
+        self._ids = {"accountSid": "AC" + "0" * 32, "callSid": self.call_sid}
+        self._sequence, self._chunks = count(1), count(1)
+        self._sent = 0
+
+    async def run(self, parameters: Mapping[str, str] | None = None) -> None:
+        """Carry the call until either end leaves, and close the socket."""
+        self._socket.send(b'{"event":"connected","protocol":"Call","version":"1.0.0"}')
+        media = {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1}
+        start = {"streamSid": self.stream_sid, "tracks": ["inbound"], "customParameters": dict(parameters or {})}
+        self._send("start", **self._ids, **start, mediaFormat=media)
+        code = 1000
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(self._read)
+            try:
+                await self._caller.run(self)
+            except TransportError:
+                code = 1006
+            finally:
+                if code == 1000:
+                    self._send("stop", **self._ids)
+                await self._socket.aclose(code)
+
+    def audio(self, audio: bytes) -> None:
+        place = {"chunk": str(next(self._chunks)), "timestamp": str(self._sent // 8)}
+        self._sent += len(audio)
+        self._send("media", track="inbound", **place, payload=pybase64.b64encode_as_string(audio))
+
+    def mark(self, name: str) -> None:
+        self._send("mark", name=name)
+
+    def digit(self, digit: str) -> None:
+        self._send("dtmf", track="inbound_track", digit=digit)
+
+    def text(self, text: str) -> None:
+        raise ConfigError("a caller on Twilio cannot type: use say() or press()")
+
+    def _send(self, event: str, **body: Any) -> None:
+        message = {"event": event, "sequenceNumber": str(next(self._sequence)), "streamSid": self.stream_sid}
+        self._socket.send(msgspec.json.encode({**message, event: body}))
+
+    async def _read(self) -> None:
+        with suppress(SocketClosed):
+            await self._socket.read_into(self._receive)
+        await self._caller.aclose()
+
+    def _receive(self, raw: bytes, binary: bool) -> None:
+        try:
+            if binary:
+                raise Refused("invalid_frame", "Twilio takes only text frames")
+            check(message := parse(raw), _TO_TWILIO)
+            if message["streamSid"] != self.stream_sid:
+                raise Refused("invalid_value", "'streamSid' is not this stream's")
+            if "media" in message:
+                self._caller.send_audio(decode_audio(message["media"]["payload"]))
+            elif "mark" in message:
+                self._caller.send_audio(b"", message["mark"]["name"])
+            else:
+                self._caller.clear()
+        except Refused as refusal:
+            self._caller.refusals.append(str(refusal))
+
+
+@asynccontextmanager
+async def dial_twilio(
+    url: str,
+    caller: ScriptedCaller,
+    *,
+    headers: Mapping[str, str] | None = None,
+    parameters: Mapping[str, str] | None = None,
+    call_sid: str | None = None,
+    ssl_context: ssl.SSLContext | None = None,
+) -> AsyncIterator[TwilioStream]:
+    """Connect ``caller`` to a server, or raise ``ConnectFailed``. Leaving the block hangs up. Use the real clock."""
+    async with open_trio_websocket(url, headers or {}, ssl_context=ssl_context) as socket:
+        stream = TwilioStream(socket, caller, call_sid)
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(stream.run, parameters)
+            yield stream
+            caller.hang_up()

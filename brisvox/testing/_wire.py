@@ -1,0 +1,185 @@
+"""What the fake servers share: a session on a socket, in memory or on loopback."""
+
+import ssl
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import msgspec
+import trio
+from trio_websocket import WebSocketRequest
+
+from brisvox._tasks import open_plain_nursery
+from brisvox.errors import ConfigError
+from brisvox.net._memory import MemorySocket, socket_pair
+from brisvox.net._socket import ConnectFailed, MessageSocket, SocketClosed
+from brisvox.net.trio_ws import TrioWebSocket, serve_trio_websocket
+from brisvox.testing._service import Dropped, FakeService, FakeSession
+from brisvox.testing._shapes import Json, Refused, parse
+
+_WARNING = 50.0
+_HANG = 60.0
+
+
+class Ignored(Refused):
+    """A message that the service drops without a word."""
+
+
+class WireSession(FakeSession):
+    """Reads and checks messages. The names of ``headers`` are in lower case."""
+
+    _binary = False
+
+    def __init__(self, service: "WireService[Any]", socket: MessageSocket, url: str, headers: Mapping[str, str]):
+        super().__init__(service)
+        self.url, self.headers = url, {name.lower(): value for name, value in headers.items()}
+        self._socket, self._key = socket, service.api_key
+        self._reading, self._resumed = trio.CancelScope(), trio.Event()
+
+    async def run(self) -> None:
+        """Until either end closes."""
+        code, reason = 1001, ""
+        try:
+            self._greet()
+            if (limit := self._service.session_limit) is not None:
+                warning = min(_WARNING, limit / 2)
+                self._timers.after(limit - warning, partial(self.go_away, warning))
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(self._read_all, nursery.cancel_scope)
+                await self._timers.run()
+        except* Dropped as ends:  # it may come together with a cancellation
+            end = cast(Dropped, ends.exceptions[0])
+            code, reason = end.code, end.reason
+        finally:
+            self.closed_at = trio.current_time()
+            await self._socket.aclose(code, reason)
+
+    def slow_pongs(self, seconds: float) -> None:
+        if not isinstance(self._socket, MemorySocket):
+            raise ConfigError("pongs can be held back only in memory: on loopback, use stop_reading()")
+        self._socket.pong_delay = seconds
+
+    def stop_reading(self) -> None:
+        if isinstance(self._socket, MemorySocket):
+            self._socket.reading = False
+        else:
+            self._reading.cancel()
+
+    def resume_reading(self) -> None:
+        if isinstance(self._socket, MemorySocket):
+            self._socket.reading = True
+        elif self._reading.cancel_called:
+            self._resumed.set()
+            self._reading, self._resumed = trio.CancelScope(), trio.Event()
+
+    async def _read_all(self, session: trio.CancelScope) -> None:
+        with suppress(SocketClosed):
+            while True:
+                resumed = self._resumed
+                with self._reading:
+                    await self._socket.read_into(self._receive)
+                await resumed.wait()
+        session.cancel()
+
+    def _receive(self, raw: bytes, binary: bool) -> None:
+        message: Json = {}
+        audio = None
+        try:
+            try:
+                message = parse(raw)
+                audio = self._read(message)
+            finally:
+                self._record(*((self.received, message) if audio is None else (self.audio_received, audio)))
+            if self._muted:
+                return
+            if audio is None:
+                self._obey(message)
+            else:
+                self.model.hear(audio)
+        except Ignored as ignored:
+            if not self._muted and str(ignored) not in self._service.refusals[-1:]:
+                self._note_refusal(ignored)
+        except Refused as refusal:
+            if not self._muted:
+                self._note_refusal(refusal)
+                self._refuse(refusal, message)
+
+    def _deliver(self, message: Any) -> None:
+        self._socket.send(message if isinstance(message, bytes) else msgspec.json.encode(message), binary=self._binary)
+
+    def _account_fault(self, key: str) -> str | None:
+        """Why a client with this key is turned away, if it is."""
+        fault = self._service.account_fault if key and self._key in (None, key) else "key"
+        if fault:
+            code = "invalid_api_key" if fault == "key" else "insufficient_quota"
+            self._note_refusal(Refused(code, "the connection was turned away"))
+        return fault
+
+    @abstractmethod
+    def _greet(self) -> None:
+        """Judge the upgrade request, and send what comes first."""
+
+    @abstractmethod
+    def _read(self, message: Json) -> bytes | None:
+        """Check a message. Return its audio, if it is an audio message."""
+
+    @abstractmethod
+    def _obey(self, message: Json) -> None: ...
+
+    @abstractmethod
+    def _refuse(self, refusal: Refused, message: Json) -> None:
+        """Tell the client."""
+
+
+W = TypeVar("W", bound=WireSession)
+
+
+class WireService(FakeService[W]):
+    """A fake server."""
+
+    api_key: str | None = None
+    """The only key that it accepts. None means any key that is not empty."""
+    _session_type: type[W]
+    _path: str
+
+    @asynccontextmanager
+    async def dial(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[MessageSocket]:
+        """A ``Dialer`` that connects in memory. The server's side runs inside the block."""
+        await self._admit()
+        near, far = socket_pair()
+        with self._serving(self._session_type(self, far, url, headers)) as session:
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(session.run)
+                try:
+                    yield near
+                finally:
+                    await near.aclose()
+                    nursery.cancel_scope.cancel()
+
+    @asynccontextmanager
+    async def listen(self, ssl_context: ssl.SSLContext | None = None) -> AsyncIterator[str]:
+        """Serve any number of connections on a free loopback port, and give its URL. Use the real clock."""
+        async with open_plain_nursery() as nursery:
+            server = await nursery.start(
+                partial(serve_trio_websocket, self._answer, "127.0.0.1", 0, ssl_context=ssl_context)
+            )
+            yield f"{'wss' if ssl_context else 'ws'}://127.0.0.1:{server.port}{self._path}"
+            nursery.cancel_scope.cancel()
+
+    async def _answer(self, request: WebSocketRequest) -> None:
+        try:
+            with trio.fail_after(_HANG):  # the library does not say when a client that waits has given up
+                await self._admit()
+        except (ConnectFailed, trio.TooSlowError) as refusal:
+            await request.reject(getattr(refusal, "status", 504))
+            return
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
+        socket = TrioWebSocket(await request.accept())
+        with self._serving(self._session_type(self, socket, request.path, headers)) as session:
+            await session.run()
+
+    def _connection(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        in_memory = {} if "url" in options else {"url": f"ws://127.0.0.1{self._path}", "dial": self.dial}
+        return {"api_key": self.api_key or "test-key", **in_memory, **options}

@@ -1,0 +1,127 @@
+"""The model and the tools of a generated call. All that they say can be traced to its source.
+
+The model's nth utterance is its own letter with a count: "A0 A1 A2". A caller's turn is one small letter, repeated.
+"""
+
+import json
+import string
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from math import inf
+from typing import Any
+
+import attrs
+import trio
+
+from brisvox._types.entries import Entry
+from brisvox._types.tools import Tool
+from brisvox.testing._script import CallTool, Empty, Fail, Hang, Item, Reply, Say
+from brisvox.testing.faults._scenario import Answer, Cue, Use
+
+TAGS = string.ascii_uppercase + "!$%&*+<=>?@^~|"
+LETTER = 1 / 15
+"""The seconds that the model takes over a character: an ordinary speaking rate."""
+_ENDS: dict[str, tuple[Item, ...]] = {
+    "completed": (),
+    "failed": (Fail(),),
+    "incomplete": (Fail("content_filter", status="incomplete"),),
+    "hangs": (Hang(),),
+    "never_starts": (Hang(started=False),),
+}
+
+
+@attrs.frozen
+class Made:
+    """A response that the model set out to give."""
+
+    at: float
+    text: str
+    answer: Answer
+
+
+@attrs.define
+class Run:
+    """A tool that really ran. Its result carries ``token``."""
+
+    tool: Tool
+    arguments: object
+    token: str
+    start: float
+    end: float = inf
+    outcome: str = "running"
+
+
+class Cast:
+    def __init__(self, answers: Iterable[Answer], cue: Callable[[Cue], None]) -> None:
+        self.answers = deque(answers)
+        self.made: list[Made] = []
+        self.runs: list[Run] = []
+        self.faults: list[str] = []
+        """Those that have come to pass."""
+        self._uses: list[Use] = []
+        self._cue = cue
+
+    def reply(self, _: tuple[Entry, ...]) -> Reply:
+        """The script, for any number of services."""
+        answer = self.answers.popleft() if self.answers else Answer()
+        tag = TAGS[len(self.made) % len(TAGS)]
+        text = " ".join(f"{tag}{number % 10}" for number in range(answer.words))
+        self.made.append(Made(trio.current_time(), text, answer))
+        self._uses += answer.uses
+        self._cue("response")
+        if answer.end != "completed":
+            self.faults.append(f"response {answer.end}")
+        elif not (text or answer.uses):
+            self.faults.append("response empty")
+        calls = (CallTool(use.name, use.arguments) for use in answer.uses)
+        return (self._speech(text, answer), *calls, *_ENDS[answer.end])
+
+    def _speech(self, text: str, answer: Answer) -> Item:
+        if not text:
+            return Empty(delay=answer.delay)
+        if answer.stall:
+            self.faults.append("response stalls")
+        seconds = len(text) * LETTER
+        return Say(
+            text,
+            seconds,
+            speed=answer.speed,
+            delay=answer.delay,
+            stall_after=seconds / 2 if answer.stall else inf,
+            stall_for=answer.stall,
+            transcript=answer.transcript,
+        )
+
+    async def run(self, tool: Tool, arguments: object, work: Callable[[], Awaitable[object]]) -> object:
+        asked = (use for use in reversed(self._uses) if (use.name, use.arguments) == (tool.spec.name, arguments))
+        use = next(asked, Use(tool.spec.name, {}))
+        run = Run(tool, arguments, f"(run {len(self.runs)})", trio.current_time())
+        self.runs.append(run)
+        self.faults.append("tool crashes" if use.crashes else "tool is slow" if use.takes else "tool runs")
+        self._cue("tool")
+        try:
+            if use.takes:
+                await trio.sleep(use.takes)
+            if use.crashes:
+                raise RuntimeError("an injected crash")
+            result = await work()
+        except BaseException as error:
+            run.outcome = "cancelled" if isinstance(error, trio.Cancelled) else "failed"
+            raise
+        finally:
+            run.end = trio.current_time()
+        run.outcome = "succeeded"
+        return [run.token, result]
+
+
+class Watched:
+    """A tool whose runs go through the cast."""
+
+    def __init__(self, tool: Tool, cast: Cast) -> None:
+        self.spec, self.timeout, self.needs = tool.spec, tool.timeout, tool.needs
+        self.read_only, self.repeatable = tool.read_only, tool.repeatable
+        self._tool, self._cast = tool, cast
+
+    def bind(self, arguments: str) -> Callable[[Any], Awaitable[object]]:
+        work = self._tool.bind(arguments)
+        return lambda context: self._cast.run(self._tool, json.loads(arguments), lambda: work(context))

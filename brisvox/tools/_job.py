@@ -1,0 +1,115 @@
+"""One tool call, from its checking to its end."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import attrs
+import trio
+
+from brisvox._types.tools import ToolCall, ToolLimits, ToolRecord
+from brisvox.tools import _results as results
+from brisvox.tools._context import ToolContext
+from brisvox.tools._ledger import Effect
+from brisvox.tools._results import Result, problem
+
+logger = logging.getLogger("brisvox.tools")
+
+
+@attrs.frozen
+class Work:
+    """A call whose arguments passed. ``effect`` is None for a read-only tool."""
+
+    run: Callable[[ToolContext], Awaitable[object]]
+    timeout: float
+    effect: Effect | None
+
+
+@attrs.define(eq=False)
+class Job:
+    """A job has either ``work`` to do or, from the start, a ``result``."""
+
+    call: ToolCall
+    key: str
+    at: float
+    work: Work | None = None
+    result: Result | None = None
+    exception: Exception | None = None
+    repeats: Effect | None = None
+    """The finished side effect whose result this job's answer passes on."""
+    started: bool = False
+    # Shielded, so that only its own deadline or a decision of the runner ever stops a side effect part way.
+    scope: trio.CancelScope = attrs.Factory(lambda: trio.CancelScope(shield=True))
+
+    @property
+    def effect(self) -> Effect | None:
+        return self.work.effect if self.work else None
+
+    @property
+    def due(self) -> float:
+        """Until when its round waits for it."""
+        return self.at + self.work.timeout if self.work and not self.result else self.at
+
+    def refuse(self, kind: str, detail: str) -> None:
+        self.work, self.result = None, problem("refused", kind, self.call.name, detail)
+
+    def blame(self, error: BaseException) -> None:
+        """Keep what the application's code raised. A Ctrl-C that landed in it is raised again."""
+        if isinstance(error, Exception):
+            self.exception = error
+        elif BaseExceptionGroup("", [error]).subgroup(KeyboardInterrupt):
+            raise error
+        else:
+            self.exception = RuntimeError(f"the tool raised {type(error).__name__}")
+            self.exception.__cause__ = error
+
+    def answer(self, now: float) -> Result:
+        """What to tell the model now, finished or not."""
+        if self.result:
+            return self.result
+        kind, detail = ("timeout", results.TOO_SLOW) if now >= self.due else ("interrupted", results.CANCELLED)
+        return problem("cancelled", kind, self.call.name, results.STILL_RUNNING if self.effect else detail)
+
+    async def run(self, work: Work, context: ToolContext, limits: ToolLimits) -> Result:
+        """Run the tool. Whatever it raises goes to ``blame``."""
+        name = self.call.name
+        lifetime = max(work.timeout, limits.side_effect_timeout) if work.effect else work.timeout
+        self.scope.deadline = min(self.scope.deadline, self.at + lifetime)
+        try:
+            with self.scope:
+                return self._encode(await work.run(context), limits.result_size)
+        except BaseException as error:  # noqa: BLE001 - not even a tool's SystemExit may reach other calls
+            self.blame(error)
+            if not self.scope.cancel_called:
+                return results.raised(name, error)
+        if work.effect:
+            return problem("unknown", "unknown_outcome", name, results.UNKNOWN)
+        return self.answer(trio.current_time())
+
+    def _encode(self, value: object, size: int) -> Result:
+        try:
+            return results.returned(self.call.name, value, size, read_only=not self.effect)
+        except Exception as error:
+            if not self.effect:
+                raise
+            self.exception = error
+            return results.done_without_result()
+
+    def record(self, result: Result, now: float, argument_size: int) -> ToolRecord:
+        return ToolRecord(
+            name=self.call.name,
+            call_id=self.call.call_id,
+            idempotency_key=self.key,
+            arguments=self.call.arguments[:argument_size],
+            outcome=result.outcome,
+            output=result.output,
+            at=self.at,
+            seconds=now - self.at if self.started else 0.0,
+        )
+
+    def log(self, result: Result, call_id: str) -> None:
+        if self.exception or result.outcome == "unknown":
+            level = logging.WARNING if result.error == "tool_error" else logging.ERROR
+            event = "raised an exception" if self.exception else "was stopped"
+            message = "tool %s %s; outcome: %s"
+            extra = {"call_id": call_id}
+            logger.log(level, message, self.call.name, event, result.outcome, exc_info=self.exception, extra=extra)

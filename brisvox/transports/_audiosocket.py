@@ -1,0 +1,161 @@
+"""Asterisk's AudioSocket: frames of 8 kHz PCM16 over plain TCP, with no marks and no way to clear."""
+
+import struct
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import trio
+
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.caller import CallerInfo
+from brisvox._types.transport import Transport, TransportCapabilities, TransportListener
+from brisvox.audio import PCM_8K
+from brisvox.errors import TransportError
+from brisvox.net._stream import GONE, StreamDriver
+from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, SILENT_LINE, Inflow
+
+_HEADER = struct.Struct(">BH")  # the frame's type, and the length of its payload
+_END, _UUID, _DIGIT, _AUDIO, _ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
+_FASTER_AUDIO = range(0x11, 0x19)
+
+_FRAME_SECONDS = 0.02
+_FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
+_IDLE_AFTER = 2.5 * _FRAME_SECONDS  # the engine's next frame is well overdue, so the utterance is over
+_BACKLOG, _CONGESTED = (frames * (_HEADER.size + _FRAME_SIZE) for frames in (50, 10))
+_KEEP_ALIVE, _STALLED_WRITE = 0.25, 10.0
+_CAPABILITIES = TransportCapabilities(input_format=PCM_8K, output_format=PCM_8K, clear=False, marks=False, keypad=True)
+
+
+class AudioSocketTransport(Transport):
+    """The protocol has no encryption and no authentication: accept it only from a network that you trust."""
+
+    @classmethod
+    async def accept(cls, stream: trio.abc.Stream, *, within: float = OPENING_TIMEOUT) -> Self:
+        """Wait ``within`` seconds for the call's UUID, or close ``stream`` and raise ``TransportError``."""
+        try:
+            with trio.move_on_after(within):
+                return cls(stream, await _read_uuid(stream))
+            raise TransportError(f"Asterisk did not send the call's UUID within {within:g} s")
+        except BaseException:
+            await trio.aclose_forcefully(stream)
+            raise
+
+    def __init__(self, stream: trio.abc.Stream, call: uuid.UUID) -> None:
+        super().__init__(_CAPABILITIES, CallerInfo(transport="audiosocket", carrier_call_id=str(call)))
+        self._stream = StreamDriver(stream)
+        self._inflow = Inflow(PCM_8K)
+        self._unread = bytearray()
+        self._spare = b""  # less than a frame of the engine's audio
+        self._idle_at = trio.current_time() + _IDLE_AFTER
+
+    @property
+    def congested(self) -> bool:
+        return len(self._stream.backlog) >= _CONGESTED
+
+    @property
+    def counters(self) -> Mapping[str, int]:
+        return self._inflow.counters
+
+    async def run(self, listener: TransportListener) -> None:
+        with suppress(_HungUp):
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(self._stream.write_backlog)
+                nursery.start_soon(self._keep_alive)
+                # Asterisk may hang up with our last frame unread, so a reset is a hang-up too.
+                await self._stream.read_into(partial(self._receive, listener))
+                nursery.cancel_scope.cancel()
+
+    def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        if audio:
+            self._idle_at = trio.current_time() + _IDLE_AFTER
+        audio = self._spare + audio
+        whole = len(audio) - len(audio) % _FRAME_SIZE
+        self._spare = audio[whole:]
+        for start in range(0, whole, _FRAME_SIZE):
+            if len(self._stream.backlog) < _BACKLOG:
+                # In one piece: Asterisk hangs up on a pause of 5 ms inside a frame.
+                self._stream.send(_audio_frame(audio[start : start + _FRAME_SIZE]))
+            else:
+                self._inflow.counters["unsent_frames"] += 1
+
+    async def aclose(self) -> None:
+        await self._stream.aclose((self._padded_tail() if self._spare else b"") + _HEADER.pack(_END, 0))
+
+    def _receive(self, listener: TransportListener, data: bytes, now: float) -> None:
+        self._unread += data
+        for kind, payload in _take_frames(self._unread):
+            self._deliver(listener, kind, payload)
+        self._fill_pause(now)
+
+    def _deliver(self, listener: TransportListener, kind: int, payload: bytes) -> None:
+        self._inflow.admit(len(payload), len(payload))
+        if kind == _AUDIO and payload:
+            listener.audio(payload)
+        elif kind == _END:
+            raise _HungUp
+        elif kind == _DIGIT and (digit := payload.decode("latin-1")) in KEYS:
+            listener.digit(digit)
+        elif kind == _ERROR:
+            raise TransportError("Asterisk reported an error: see its log")
+        elif kind in _FASTER_AUDIO:
+            raise TransportError("Asterisk sent audio above 8 kHz: use the AudioSocket() dialplan application")
+        else:
+            self._inflow.malformed()
+
+    def _fill_pause(self, now: float) -> None:
+        """Silence goes out on the beat of the caller's frames. It never catches up: speech would queue behind it."""
+        if now >= self._idle_at and not self._stream.backlog:
+            self._idle_at = max(self._idle_at + _FRAME_SECONDS, now + _FRAME_SECONDS / 2)
+            self._stream.send(self._padded_tail())
+
+    async def _keep_alive(self) -> None:
+        """Asterisk hangs up after two seconds without traffic, and may send none while the caller is quiet."""
+        while True:
+            await trio.sleep(_KEEP_ALIVE)
+            now, stream = trio.current_time(), self._stream
+            if now >= stream.last_heard + SILENT_LINE:
+                raise TransportError(f"nothing came from Asterisk for {SILENT_LINE:g} s")
+            if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
+                raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
+            self._fill_pause(now)
+
+    def _padded_tail(self) -> bytes:
+        tail, self._spare = self._spare, b""
+        return _audio_frame(tail.ljust(_FRAME_SIZE, PCM_8K.silence(1)))
+
+
+class _HungUp(Exception):
+    pass
+
+
+def _audio_frame(audio: bytes) -> bytes:
+    return _HEADER.pack(_AUDIO, len(audio)) + audio
+
+
+def _take_frames(buffer: bytearray) -> Iterator[tuple[int, bytes]]:
+    while len(buffer) >= _HEADER.size:
+        kind, length = _HEADER.unpack_from(buffer)
+        end = _HEADER.size + length
+        if len(buffer) < end:
+            return
+        payload = bytes(buffer[_HEADER.size : end])
+        del buffer[:end]
+        yield kind, payload
+
+
+async def _read_uuid(stream: trio.abc.Stream) -> uuid.UUID:
+    header, opening = _HEADER.pack(_UUID, 16), b""
+    while missing := len(header) + 16 - len(opening):
+        try:
+            data = await stream.receive_some(missing)
+        except GONE:
+            data = b""
+        if not data:
+            raise TransportError("the connection closed before the call started")
+        opening += data
+        if not header.startswith(opening[: len(header)]):
+            raise TransportError("the first frame is not a call's UUID: is this an AudioSocket client?")
+    return uuid.UUID(bytes=opening[len(header) :])

@@ -1,0 +1,88 @@
+"""One request to a carrier's REST API. It is never retried: a second transfer would dial twice."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import attrs
+import trio
+
+from brisvox._tasks import offload
+from brisvox.errors import ConfigError, TransportError
+from brisvox.net._tls import tls_context
+
+if TYPE_CHECKING:
+    import httpx2
+
+_REQUEST_TIMEOUT, _CONNECT_TIMEOUT = 10.0, 3.0
+_PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_:=+-]{0,255}")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def check_secret(owner: object, field: Any, secret: Any) -> None:
+    """An attrs validator whose error does not quote the value."""
+    if not (isinstance(secret, str) and re.fullmatch(r"[!-~]+", secret)):
+        raise ConfigError(f"{type(owner).__name__}.{field.name} is empty or has stray characters: copy it again")
+
+
+def check_api_url(owner: object, field: Any, url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
+        usable = private and parts.hostname and parts.port != 0 and not parts.username
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigError(f"{type(owner).__name__}.{field.name} must be an https:// URL (or http:// on loopback)")
+
+
+def path_segment(identifier: str, name: str) -> str:
+    """``identifier``, which came over the wire, if it can only ever be one segment of a URL's path."""
+    if not _PLAIN_ID.fullmatch(identifier):
+        raise TransportError(f"the stream's {name} is missing or malformed")
+    return identifier
+
+
+@attrs.frozen(kw_only=True)
+class Resource:
+    """One phone call in a carrier's API."""
+
+    url: str
+    authorization: str = attrs.field(repr=False)
+    content_type: str
+
+    async def post(self, suffix: str, body: bytes, *, within: float = _REQUEST_TIMEOUT) -> None:
+        """Return once the carrier has accepted the request, else raise ``TransportError``."""
+        headers = {"Authorization": self.authorization, "Content-Type": self.content_type}
+        with trio.move_on_after(within):
+            client = await offload(partial(_new_client, headers), abandon=True)
+            status = await _send(client, self.url + suffix, body)
+            if status // 100 == 2:
+                return
+            hint = ": check the account's credentials" if status in (401, 403) else ""
+            raise TransportError(f"the carrier refused the request with HTTP {status}{hint}")
+        raise TransportError(f"the carrier did not answer within {within:g} s; it may still act on the request")
+
+
+def _new_client(headers: Mapping[str, str]) -> "httpx2.AsyncClient":
+    """Runs in a thread, because the imports and the TLS context would stall every call on the loop."""
+    import httpx2
+
+    timeout = httpx2.Timeout(None, connect=_CONNECT_TIMEOUT)
+    try:
+        return httpx2.AsyncClient(headers=headers, verify=tls_context("https"), timeout=timeout)
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        raise TransportError("the proxy named in the environment cannot be used to reach the carrier") from None
+
+
+async def _send(client: "httpx2.AsyncClient", url: str, body: bytes) -> int:
+    import httpx2
+
+    try:
+        # The status says all that we need, so a reply of any size is left unread.
+        async with client, client.stream("POST", url, content=body) as response:
+            return response.status_code
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        raise TransportError(f"the request to the carrier failed ({type(error).__name__})") from None

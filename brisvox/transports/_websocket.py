@@ -1,0 +1,130 @@
+"""What every transport over a WebSocket does alike: opening, reading, noticing a dead line, and closing."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+import msgspec
+import trio
+
+from brisvox._tasks import open_plain_nursery
+from brisvox._types.caller import CallerInfo
+from brisvox._types.transport import Transport, TransportCapabilities, TransportListener
+from brisvox.errors import TransportError
+from brisvox.net._adopt import as_socket
+from brisvox.net._socket import MessageSocket, SocketClosed
+from brisvox.transports._limits import KEYS, MAX_MESSAGE, OPENING_MESSAGES, SILENT_LINE, Inflow
+
+if TYPE_CHECKING:
+    from trio_websocket import WebSocketConnection
+
+Connection: TypeAlias = "MessageSocket | WebSocketConnection"
+T = TypeVar("T")
+
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+"""What bad JSON, bad UTF-8 or base64, and very deep nesting raise."""
+
+_NORMAL, _POLICY_VIOLATION = 1000, 1008
+_CLEAN_CLOSES = (_NORMAL, 1001, 1005)  # also "going away", as from a closed tab, and a close frame with no code
+_PING_AFTER = SILENT_LINE / 3
+
+
+class CallerLeft(Exception):
+    """Raised while a message is handled, to stop reading."""
+
+
+async def read_opening(connection: Connection, begin: Callable[[MessageSocket, bytes], T | None], within: float) -> T:
+    """Offer messages to ``begin`` until it makes a transport of one. On any failure the connection is closed."""
+    socket = as_socket(connection)
+    try:
+        with trio.move_on_after(within):
+            return await _offer_messages(socket, begin)
+        raise TransportError(f"the caller did not start the call within {within:g} s")
+    except BaseException as error:
+        await socket.aclose(*_close_frame(error))
+        raise
+
+
+async def _offer_messages(socket: MessageSocket, begin: Callable[[MessageSocket, bytes], T | None]) -> T:
+    for _ in range(OPENING_MESSAGES):
+        try:
+            data, _binary = await socket.receive()
+        except SocketClosed as closed:
+            raise TransportError(f"the connection closed with code {closed.code} before the call started") from None
+        if len(data) > MAX_MESSAGE:
+            raise TransportError(f"the caller sent a message of {len(data)} bytes; the limit is {MAX_MESSAGE}")
+        if (transport := begin(socket, data)) is not None:
+            return transport
+    raise TransportError(f"none of the caller's first {OPENING_MESSAGES} messages started the call")
+
+
+def _close_frame(error: BaseException | None) -> tuple[int, str]:
+    # Our error texts are ASCII, and a close frame has room for 123 bytes of reason.
+    return (_POLICY_VIOLATION, str(error)[:123]) if isinstance(error, TransportError) else (_NORMAL, "")
+
+
+class SocketTransport(Transport):
+    """A subclass translates messages; this runs the socket."""
+
+    def __init__(self, socket: MessageSocket, capabilities: TransportCapabilities, caller: CallerInfo) -> None:
+        super().__init__(capabilities, caller)
+        self._socket = socket
+        self._inflow = Inflow(capabilities.input_format)
+        self._failure: TransportError | None = None
+        self._closed = False
+
+    @property
+    def congested(self) -> bool:
+        return self._socket.congested
+
+    @property
+    def counters(self) -> Mapping[str, int]:
+        return self._inflow.counters
+
+    async def run(self, listener: TransportListener) -> None:
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(self._watch_line, nursery.cancel_scope)
+            await self._read(listener)
+            nursery.cancel_scope.cancel()
+        if self._failure:
+            raise self._failure
+
+    async def aclose(self) -> None:
+        self._closed = True
+        await self._socket.aclose(*self._farewell())
+
+    def _farewell(self) -> tuple[int, str]:
+        """The code and reason to close with."""
+        return _close_frame(self._failure)
+
+    @abstractmethod
+    def _receive(self, listener: TransportListener, data: bytes, binary: bool) -> None:
+        """Admit one message and deliver it."""
+
+    def _press(self, listener: TransportListener, digit: str) -> None:
+        if digit in KEYS:
+            listener.digit(digit)
+        else:
+            self._inflow.malformed()
+
+    async def _read(self, listener: TransportListener) -> None:
+        try:
+            await self._socket.read_into(partial(self._receive, listener))
+        except CallerLeft:
+            pass
+        except TransportError as error:
+            self._failure = error
+        except SocketClosed as closed:
+            if closed.code not in _CLEAN_CLOSES and not self._closed:
+                self._failure = TransportError(f"the caller's connection was lost (close code {closed.code})")
+
+    async def _watch_line(self, reading: trio.CancelScope) -> None:
+        """A line that died without a word would otherwise hold a provider session open."""
+        began = trio.current_time()
+        while (quiet := trio.current_time() - max(began, self._socket.last_heard)) < SILENT_LINE:
+            if quiet >= _PING_AFTER:
+                self._socket.ping()
+            await trio.sleep(_PING_AFTER / 2)
+        self._failure = TransportError(f"nothing came from the caller for {SILENT_LINE:g} s, not even a pong")
+        reading.cancel()
