@@ -65,8 +65,8 @@ def fuzz(session):
 
 @nox.session
 def mutants(session):
-    """Break a copy of the source in known ways, and fail if the tests miss one."""
-    session.install("-e", ".[dev]")
+    """The share of small faults in the engine and the tools that the tests catch. Takes --sample and --seed."""
+    session.install("-e", ".[dev]", "pytest-cov")
     session.run("python", "-m", "tests.mutants", *session.posargs)
 
 

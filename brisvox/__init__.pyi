@@ -1,4 +1,6 @@
-from ._call.api import Call as Call, open_call as open_call
+from ._call.api import open_call as open_call
+from ._call.call import Call as Call
+from ._call.requests import Heard as Heard
 from ._types.agent import Agent as Agent, Keypad as Keypad, Silence as Silence
 from ._types.caller import CallerInfo as CallerInfo
 from ._types.entries import (

@@ -15,6 +15,7 @@ class Alarm:
         self._sleep: trio.CancelScope | None = None
 
     def ring_by(self, due: float) -> None:
+        """Bring the deadline forward to ``due``, unless it is earlier already."""
         if due < self._due:
             self.move_to(due)
 
@@ -25,11 +26,11 @@ class Alarm:
                 self._sleep.deadline = due
 
     def ring(self) -> None:
-        """Call the function as soon as the current step is over, so that no decision runs inside another."""
+        """Call the function as soon as the running task yields."""
         self.ring_by(-inf)
 
     async def run(self, advance: Callable[[float], float]) -> NoReturn:
-        """``advance`` takes the time and returns when it next needs to run."""
+        """Call ``advance`` now and whenever it is due. It takes the time, and returns when it next needs to run."""
         while True:
             self._due = inf
             self.ring_by(advance(trio.current_time()))

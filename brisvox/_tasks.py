@@ -1,4 +1,4 @@
-"""Two Trio idioms that every room needs."""
+"""Two Trio idioms that every package needs."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager

@@ -1,5 +1,7 @@
 """The exceptions that Brisvox raises. Their texts never hold keys, tool arguments or a caller's words."""
 
+__all__ = ["BrisvoxError", "ConfigError", "ProviderError", "ToolError", "TransportError"]
+
 
 class BrisvoxError(Exception):
     """The base of all our exceptions."""

@@ -4,13 +4,13 @@ import os
 import struct
 import wave
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from math import inf
 
 import trio
 
+from brisvox._call.audio_out.playout import Playout
 from brisvox._call.shared.reporter import Reporter
 from brisvox._tasks import offload
 from brisvox._types.transport import TransportCapabilities
@@ -26,9 +26,11 @@ class _Track:
     """One side's audio that is not on disk yet, from ``start`` in Trio's time."""
 
     def __init__(self, format: AudioFormat, rate: int, start: float) -> None:
-        self._format, self._start = format, start
+        self._format = format
+        self._start = start
         self._audio = bytearray()
-        self._converter, self._converted = Converter(format, pcm16(rate)), bytearray()
+        self._converter = Converter(format, pcm16(rate))
+        self._converted = bytearray()
 
     def add(self, audio: bytes, at: float, *, slack: float) -> None:
         """Append, after silence if ``at`` is more than ``slack`` past the end."""
@@ -52,15 +54,16 @@ class _Track:
 class Recorder:
     """The header is brought up to date at every write, so the file plays even after a crash."""
 
-    def __init__(self, path: str | os.PathLike[str], line: TransportCapabilities) -> None:
-        self._path, self._rate = path, max(line.input_format.rate, line.output_format.rate)
-        self._caller_format = line.input_format
-        self._caller = _Track(line.input_format, self._rate, trio.current_time())
-        self._agent = _Track(line.output_format, self._rate, trio.current_time())
-        self._agent_format = line.output_format
-        self._sent = deque[tuple[float, bytes]]()  # by ideal start; placed later, when the line's delay is known
+    def __init__(self, path: str | os.PathLike[str], capabilities: TransportCapabilities, playout: Playout) -> None:
+        self._path = path
+        self._playout = playout
+        self._rate = max(capabilities.input_format.rate, capabilities.output_format.rate)
+        self._caller_format = capabilities.input_format
+        self._caller = _Track(capabilities.input_format, self._rate, trio.current_time())
+        self._agent = _Track(capabilities.output_format, self._rate, trio.current_time())
+        self._agent_format = capabilities.output_format
+        self._sent = deque[tuple[float, bytes]]()  # by ideal start; placed later, when playback's delay is known
         self._placed_until = -inf
-        self.line_delay: Callable[[], float] = float
         self._stop = trio.Event()
 
     async def open(self) -> None:
@@ -78,7 +81,7 @@ class Recorder:
             self._sent.append((at, audio))
 
     def cleared(self, at: float) -> None:
-        at -= self.line_delay()
+        at -= self._playout.delay
         while self._sent and self._sent[-1][0] >= at:
             self._sent.pop()
         if self._sent:
@@ -111,7 +114,7 @@ class Recorder:
         """Audio that follows on is appended as it is, so that jitter in the delay leaves no clicks."""
         while self._sent and self._sent[0][0] < until:
             at, audio = self._sent.popleft()
-            self._agent.add(audio, at + self.line_delay(), slack=0.0 if at > self._placed_until + 0.001 else inf)
+            self._agent.add(audio, at + self._playout.delay, slack=0.0 if at > self._placed_until + 0.001 else inf)
             self._placed_until = at + self._agent_format.seconds(len(audio))
 
     def _open(self) -> None:
@@ -121,7 +124,8 @@ class Recorder:
         self._write(b"", b"", last=False)
 
     def _write(self, caller: bytes, agent: bytes, *, last: bool) -> None:
-        left, right = self._caller.convert(caller), self._agent.convert(agent)
+        left = self._caller.convert(caller)
+        right = self._agent.convert(agent)
         size = min(len(left), len(right))
         frames = bytearray(2 * size)
         for offset, byte in enumerate((left[:size:2], left[1:size:2], right[:size:2], right[1:size:2])):

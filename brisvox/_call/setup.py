@@ -10,29 +10,29 @@ from brisvox.audio import MULAW
 from brisvox.audio._convert import load_resampler
 from brisvox.errors import ConfigError
 
-_ANY_LINE = TransportCapabilities(input_format=MULAW, output_format=MULAW, keypad=True, transfer=True)
+_ANY_TRANSPORT = TransportCapabilities(input_format=MULAW, output_format=MULAW, keypad=True, transfer=True)
 
 
-def session_config(agent: Agent, provider: Provider, line: TransportCapabilities) -> SessionConfig:
+def session_config(agent: Agent, provider: Provider, transport: TransportCapabilities) -> SessionConfig:
     return SessionConfig(
         instructions=agent.instructions,
         tools=tuple(tool.spec for tool in agent.tools),
         voice=agent.voice,
-        input_format=provider.capabilities.input_for(line.input_format),
-        output_format=provider.capabilities.output_for(line.output_format),
+        input_format=provider.capabilities.input_for(transport.input_format),
+        output_format=provider.capabilities.output_for(transport.output_format),
     )
 
 
-def check_agent(agent: Agent, providers: Sequence[Provider], line: TransportCapabilities) -> None:
+def check_agent(agent: Agent, providers: Sequence[Provider], transport: TransportCapabilities) -> None:
     if not isinstance(agent, Agent):
         raise ConfigError(f"expected an Agent, not {type(agent).__name__}")
     for tool in agent.tools:
         for need in tool.needs:
-            if not getattr(line, need):
+            if not getattr(transport, need):
                 remedy = "use a carrier's transport with its account, or leave the tool out"
                 raise ConfigError(f"the tool {tool.spec.name} needs a transport that has {need}: {remedy}")
     for provider in providers:
-        provider.check(session_config(agent, provider, line))
+        provider.check(session_config(agent, provider, transport))
 
 
 def as_list(providers: Provider | Sequence[Provider]) -> list[Provider]:
@@ -43,17 +43,20 @@ def as_list(providers: Provider | Sequence[Provider]) -> list[Provider]:
 
 
 async def check_call(
-    agent: Agent, providers: Provider | Sequence[Provider], line: TransportCapabilities = _ANY_LINE
+    agent: Agent, providers: Provider | Sequence[Provider], transport: TransportCapabilities = _ANY_TRANSPORT
 ) -> ListeningSetup | None:
     """Prepare the providers and listening, or raise ``ConfigError``. Returns the listening that the call uses."""
     providers = as_list(providers)
     for provider in providers:
         await provider.prepare()
-    check_agent(agent, providers, line)
-    configs = [session_config(agent, provider, line) for provider in providers]
-    if any((each.input_format, each.output_format) != (line.input_format, line.output_format) for each in configs):
+    check_agent(agent, providers, transport)
+    configs = [session_config(agent, provider, transport) for provider in providers]
+    if any(
+        (each.input_format, each.output_format) != (transport.input_format, transport.output_format) for each in configs
+    ):
         await load_resampler()
-    listening, server_vad = agent.listening, all(provider.capabilities.server_vad for provider in providers)
+    listening = agent.listening
+    server_vad = all(provider.capabilities.server_vad for provider in providers)
     if listening is None and not server_vad:
         from brisvox.listening import Listening
 

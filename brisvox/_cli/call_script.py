@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from brisvox._call.api import Call
+from brisvox._call.call import Call
 from brisvox._tasks import open_plain_nursery
 from brisvox._types import events
 from brisvox.audio import Clip

@@ -13,7 +13,14 @@ from brisvox.errors import ConfigError
 
 @attrs.frozen(kw_only=True)
 class Silence:
-    """Prompt a caller who says nothing for ``after`` seconds from the end of playback; in the end, hang up."""
+    """What an agent does about a caller who says nothing.
+
+    Args:
+        after: The seconds, from the end of playback, until the caller is prompted. They do not run during a tool.
+        prompts: How many prompts come before the agent says goodbye and hangs up.
+        prompt: Instructions for a prompt.
+        goodbye: Instructions for the goodbye.
+    """
 
     after: float = attrs.field(default=8.0, validator=positive)
     prompts: int = attrs.field(default=2, validator=between(0, 100))
@@ -23,13 +30,20 @@ class Silence:
 
 @attrs.frozen(kw_only=True)
 class Keypad:
-    """Digits form a group that ends at ``terminator`` (left out), at ``length`` digits, or after ``pause`` seconds."""
+    """How keypad digits form groups, and where a group goes if no ``collect_digits`` takes it.
+
+    Args:
+        terminator: The key that ends a group. It is left out.
+        length: The number of digits that ends a group.
+        pause: The seconds without a key that end a group.
+        to_model: Give each group to the model as the caller's turn, which puts it in the transcript.
+        in_report: Keep each group in the report's ``digits``.
+    """
 
     terminator: str = "#"
     length: int = attrs.field(default=32, validator=between(1, 256))
     pause: float = attrs.field(default=3.0, validator=positive)
     to_model: bool = False
-    """Also give each group to the model as the caller's turn, which puts it in the transcript."""
     in_report: bool = False
 
 
@@ -46,24 +60,37 @@ def _tools(tools: Iterable[Tool]) -> tuple[Tool, ...]:
 
 @attrs.frozen
 class Agent:
-    """An agent's instructions, tools and manners. One object serves any number of calls."""
+    """An agent's instructions, tools and manners. It is immutable, and one object serves any number of calls.
+
+    Args:
+        instructions: The system prompt.
+        tools: Made with ``@tool``. Each needs a name of its own.
+        greeting: Instructions for speaking first, at the start of a call or after a hand-off.
+        protect_greeting: The caller is not heard until the greeting has played.
+        interruptible: If false, the caller is not heard while the agent speaks.
+        name: What ``HandedOff`` calls this agent.
+        voice: In place of the provider's.
+        silence: What to do about a caller who says nothing.
+        keypad: How digits are grouped, and who gets them.
+        listening: Local turn detection and the echo guard. That of a call's first agent holds for the whole call.
+        state: Makes what this agent's tools see as ``ctx.state``. It is called once a call, and agents that name the
+            same function share the result. An agent that names none keeps the state of the one before it.
+
+    Raises:
+        ConfigError: For something that is not a tool, or two tools with one name.
+    """
 
     instructions: str
     tools: tuple[Tool, ...] = attrs.field(default=(), converter=_tools)
     greeting: str | None = attrs.field(default=None, kw_only=True)
-    """Instructions for speaking first, at the start of a call or after a hand-off."""
     protect_greeting: bool = attrs.field(default=False, kw_only=True)
-    """The caller is not heard until the greeting has played."""
     interruptible: bool = attrs.field(default=True, kw_only=True)
-    """If false, the caller is not heard while the agent speaks."""
     name: str = attrs.field(default="agent", kw_only=True)
     voice: str | None = attrs.field(default=None, kw_only=True)
     silence: Silence | None = attrs.field(default=None, kw_only=True)
     keypad: Keypad = attrs.field(factory=Keypad, kw_only=True)
     listening: ListeningSetup | None = attrs.field(default=None, kw_only=True)
-    """That of a call's first agent holds for the whole call."""
     state: Callable[[], object] | None = attrs.field(default=None, kw_only=True)
-    """Makes each call's ``ToolContext.state``, unless ``open_call`` is given one."""
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.instructions, str) or not isinstance(self.greeting, str | None):

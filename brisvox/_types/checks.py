@@ -1,4 +1,7 @@
-"""attrs validators whose errors say what to change. None passes where the field's type allows it."""
+"""attrs validators whose errors say what to change.
+
+Each follows its field's type: None passes where the type allows it, and an ``int`` field takes only whole numbers.
+"""
 
 from collections.abc import Callable
 from types import NoneType
@@ -9,18 +12,24 @@ from brisvox.errors import ConfigError
 Validator = Callable[[Any, Any, Any], None]
 
 
-def _number(wanted: str, accepts: Callable[[float], bool]) -> Validator:
+def _number(bounds: str, accepts: Callable[[float], bool]) -> Validator:
     def check(owner: Any, field: Any, value: Any) -> None:
-        if value is None and NoneType in get_args(field.type):
+        types = get_args(field.type) or (field.type,)
+        if value is None and NoneType in types:
             return
-        if isinstance(value, bool) or not isinstance(value, int | float) or not accepts(value):
-            raise ConfigError(f"{type(owner).__name__}.{field.name} must be {wanted}, not {value!r}")
+        whole = int in types
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not is_number or not accepts(value) or (whole and value % 1 != 0):
+            wanted = "a whole number" if whole else "a number"
+            raise ConfigError(f"{type(owner).__name__}.{field.name} must be {wanted} {bounds}, not {value!r}")
+        if whole:
+            object.__setattr__(owner, field.name, int(value))  # 32e3 is whole, but cannot index or slice
 
     return check
 
 
-positive = _number("a number above 0", lambda value: value > 0)
+positive = _number("above 0", lambda value: value > 0)
 
 
 def between(low: float, high: float) -> Validator:
-    return _number(f"a number from {low} to {high}", lambda value: low <= value <= high)
+    return _number(f"from {low} to {high}", lambda value: low <= value <= high)

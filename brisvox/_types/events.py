@@ -10,7 +10,7 @@ from brisvox._types.tools import ToolCall, ToolRecord
 
 @attrs.frozen
 class ProviderConnected:
-    """A provider session now serves the call."""
+    """A provider session now serves the call, and has been given the history. ``why`` says what it replaces."""
 
     provider: str
     model: str
@@ -34,7 +34,7 @@ class CallerStarted:
 
 @attrs.frozen
 class CallerStopped:
-    pass
+    """The caller's turn is over. One follows each ``CallerStarted``, also across a change of provider session."""
 
 
 @attrs.frozen
@@ -73,6 +73,8 @@ class AgentSaid:
 
 @attrs.frozen
 class ToolStarted:
+    """A tool began to run. A call that is refused, or is a repeat, has only a ``ToolFinished``."""
+
     call: ToolCall
 
 
@@ -86,11 +88,15 @@ class ToolFinished:
 
 @attrs.frozen
 class DigitsPressed:
+    """A group of keypad digits that no ``collect_digits`` took."""
+
     digits: str = attrs.field(repr=False)
 
 
 @attrs.frozen
 class HandedOff:
+    """The agent with this name has taken over."""
+
     agent: str
 
 
@@ -111,7 +117,7 @@ class EventsLost:
 
 @attrs.frozen
 class CallEnded:
-    """Always the last event."""
+    """Always the last event. Every side effect has finished or been stopped, and ``report`` is complete."""
 
     reason: EndReason
     report: CallReport = attrs.field(repr=False)

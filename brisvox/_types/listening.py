@@ -9,7 +9,7 @@ MAX_LOOKBACK = 3.0
 
 
 class TurnListener(Protocol):
-    """The engine, as a turn detector sees it."""
+    """The engine, as a turn detector sees it. Its methods only record what they are told."""
 
     @property
     def agent_busy(self) -> bool:
@@ -56,6 +56,6 @@ class ListeningSetup(Protocol):
     def check(self, *, server_vad: bool) -> None:
         """Raise ``ConfigError`` for a rule that cannot apply in this turn mode."""
 
-    def detector(self, format: AudioFormat, floor: TurnListener) -> TurnDetector: ...
+    def detector(self, format: AudioFormat, listener: TurnListener) -> TurnDetector: ...
 
     def echo_filter(self, caller: AudioFormat, agent: AudioFormat) -> EchoFilter | None: ...

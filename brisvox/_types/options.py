@@ -11,7 +11,23 @@ from brisvox._types.usage import Prices
 
 @attrs.frozen(kw_only=True)
 class CallOptions:
-    """Times are in seconds. ``docs/calls.md`` explains each."""
+    """A call's deadlines and bounds. Times are in seconds, and a value out of range raises ``ConfigError``.
+
+    Args:
+        max_duration: When the agent says goodbye, whatever is going on.
+        connect_timeout: For a provider session to open.
+        reconnects: Attempts to replace a lost session.
+        reconnect_backoff: The first pause between those attempts. It doubles, up to 5 s.
+        response_timeout: For a response that shows no progress. None means the provider's own.
+        response_retries: Retries of a failed response, before its session is replaced.
+        rotate_margin: How long before a session's limit its replacement is opened.
+        goodbye_timeout: For the agent to finish before a hang-up or a transfer.
+        max_held_audio: The caller's audio that is kept for a new session.
+        max_buffered_audio: The agent's audio that may wait to be played.
+        batch_audio: While the process is busy, send the caller's audio in batches when its level is steady.
+        tools: The limits on tools.
+        prices: By model name, for the report's ``cost``.
+    """
 
     max_duration: float = attrs.field(default=3600.0, validator=positive)
     connect_timeout: float = attrs.field(default=5.0, validator=positive)

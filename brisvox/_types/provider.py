@@ -13,29 +13,38 @@ from brisvox.audio import AudioFormat, pcm16
 
 @attrs.frozen(kw_only=True)
 class ProviderCapabilities:
-    """What a provider can do, as configured. Formats are listed best first."""
+    """What a provider can do, as configured. The engine asks nothing else about which provider it has.
+
+    Args:
+        input_formats: The audio that it takes, best first. The engine converts the caller's if it must.
+        output_formats: The audio that it can make, best first.
+        any_input_rate: It also takes PCM16 at the caller's own rate.
+        server_vad: It decides turns. If not, the engine listens locally, and sends ``StartTurn`` and ``CommitTurn``.
+        truncation: It takes ``Truncate``, and forgets what the caller did not hear.
+        reconfigure: It takes ``Reconfigure``. If not, the engine replaces the session when the agent changes.
+        may_decline: A completed response with no output is the model's choice, not a fault to retry.
+        session_limit: The seconds that a session may last. The engine replaces it before then.
+        response_timeout: The longest that a response which is due may show no progress, in seconds.
+    """
 
     input_formats: tuple[AudioFormat, ...]
     output_formats: tuple[AudioFormat, ...]
     any_input_rate: bool = False
-    """It also takes PCM16 at the caller's own rate."""
     server_vad: bool = True
-    """It decides turns. If not, the engine listens locally and sends ``StartTurn`` and ``CommitTurn``."""
     truncation: bool = False
     reconfigure: bool = False
-    """It can change instructions and tools in a live session. If not, the engine replaces the session."""
     may_decline: bool = False
-    """A completed response with no output is the model's choice, not a fault to retry."""
     session_limit: float | None = None
     response_timeout: float = 8.0
-    """The longest that a response that is due may show no progress."""
 
     def input_for(self, caller: AudioFormat) -> AudioFormat:
+        """The format in which to send the audio of a caller who speaks in ``caller``."""
         if caller in self.input_formats:
             return caller
         return pcm16(caller.rate) if self.any_input_rate else _nearest(self.input_formats, caller)
 
     def output_for(self, caller: AudioFormat) -> AudioFormat:
+        """The format to ask for, for a caller who listens in ``caller``."""
         return caller if caller in self.output_formats else _nearest(self.output_formats, caller)
 
 
@@ -46,6 +55,8 @@ def _nearest(formats: tuple[AudioFormat, ...], caller: AudioFormat) -> AudioForm
 
 @attrs.frozen(kw_only=True)
 class SessionConfig:
+    """What one session is opened with. The formats are among those that the provider declared."""
+
     instructions: str
     tools: tuple[ToolSpec, ...] = ()
     voice: str | None = None
@@ -71,14 +82,21 @@ class Session(Protocol):
 
 
 class SessionListener(Protocol):
+    """The engine, as a session sees it. Call it only from ``Provider.run``'s own tasks. It may send commands at once."""
+
     def ready(self, session: Session) -> None:
         """The service accepted the setup. Called once, before any signal."""
 
-    def signal(self, signal: Signal) -> None: ...
+    def signal(self, signal: Signal) -> None:
+        """Something happened in the session. Signals must come in the order in which things happened."""
 
 
 class Provider(ABC):
-    """Opens sessions. One provider object serves any number of calls at once."""
+    """Opens sessions with a model. One provider object serves any number of calls at once.
+
+    A subclass sets ``name`` and ``model``, which appear in events and reports, and implements ``capabilities`` and
+    ``run``. It only translates: the engine does all turn taking, retrying and reconnecting.
+    """
 
     name: str
     model: str
@@ -86,7 +104,7 @@ class Provider(ABC):
     @property
     @abstractmethod
     def capabilities(self) -> ProviderCapabilities:
-        """Read only after ``prepare``."""
+        """What this provider can do. The engine reads it only after ``prepare``."""
 
     async def prepare(self) -> None:  # noqa: B027
         """Do the slow work that all calls share, such as loading models. Repeats return at once."""

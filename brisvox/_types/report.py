@@ -28,7 +28,19 @@ EndReason = Literal[
 
 @attrs.frozen(kw_only=True)
 class CallReport:
-    """A call so far, or, once ``end_reason`` is set, the whole of it."""
+    """A call so far, or, once ``end_reason`` is set, the whole of it. Its ``repr`` holds nobody's words.
+
+    Attributes:
+        seconds: How long the call lasted.
+        error: The cause, if the call failed.
+        transcript: What was said and done, in order, with only the agent's words that were heard.
+        tools: How each tool call really ended.
+        digits: The keypad groups, if the agent's ``Keypad`` keeps them.
+        delays: For each answered turn, the seconds from the end of the caller's speech to the first audio sent.
+        usage_by_model: What the providers billed.
+        cost: None unless ``CallOptions.prices`` covers every model that was used.
+        counters: What was dropped, retried or interrupted. Those that are zero are left out.
+    """
 
     call_id: str
     caller: CallerInfo
@@ -40,14 +52,13 @@ class CallReport:
     tools: tuple[ToolRecord, ...]
     digits: tuple[str, ...] = attrs.field(repr=False)
     delays: tuple[float, ...]
-    """For each answered turn, the seconds from the end of the caller's speech to the first audio sent."""
     usage_by_model: Mapping[str, Usage]
     cost: float | None
-    """None unless ``CallOptions.prices`` covers every model that was used."""
     counters: Mapping[str, int]
 
     @property
     def usage(self) -> Usage:
+        """The total over all models."""
         return sum(self.usage_by_model.values(), Usage())
 
 

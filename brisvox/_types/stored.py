@@ -70,8 +70,10 @@ def load_history(stored: str | bytes) -> tuple[Entry, ...]:
 
 
 def dump_report(report: CallReport) -> str:
+    """``report`` as JSON, which every later release will open. It holds what the caller said, and tools' arguments."""
     return _dump("report", report)
 
 
 def load_report(stored: str | bytes) -> CallReport:
+    """A report from what ``dump_report`` made, as text or UTF-8. ``ConfigError`` says what is wrong with any other."""
     return structure(_converter(), _parse(stored, ("report",)), CallReport, "the saved report is not valid")

@@ -19,7 +19,7 @@ class ToolSpec:
 
 @attrs.frozen
 class ToolCall:
-    """``arguments`` is the model's JSON text, unchecked."""
+    """A model's call of a tool. ``arguments`` is its JSON text, unchecked."""
 
     call_id: str
     name: str
@@ -28,7 +28,10 @@ class ToolCall:
 
 @attrs.frozen
 class ToolAnswer:
-    """``output`` is JSON text. With ``error``, it is an object with ``error`` (the kind), ``tool`` and ``detail``."""
+    """What the model is told about a call.
+
+    ``output`` is JSON text. With ``error``, it is an object with ``error`` (the kind), ``tool`` and ``detail``.
+    """
 
     call: ToolCall
     output: str = attrs.field(repr=False)
@@ -54,16 +57,19 @@ class ToolRecord:
 
 
 class Tool(Protocol):
-    """Made by ``@tool``."""
+    """Something that the model may call. Make one with ``@tool`` or ``tool_from_schema``."""
 
     @property
-    def spec(self) -> ToolSpec: ...
+    def spec(self) -> ToolSpec:
+        """What the model is told about it."""
 
     @property
-    def read_only(self) -> bool: ...
+    def read_only(self) -> bool:
+        """It changes nothing, so it may be cancelled, and run any number of times."""
 
     @property
-    def repeatable(self) -> bool: ...
+    def repeatable(self) -> bool:
+        """The model may make the same call again within one turn."""
 
     @property
     def timeout(self) -> float | None:
@@ -79,7 +85,19 @@ class Tool(Protocol):
 
 @attrs.frozen(kw_only=True)
 class ToolLimits:
-    """Times are in seconds and sizes in bytes."""
+    """The limits on one call's tools. Times are in seconds, and sizes in bytes.
+
+    Args:
+        timeout: Until the model is answered without the result, for a tool that sets none of its own.
+        side_effect_timeout: When a side effect is stopped, unless its ``timeout`` is longer.
+        grace: For the side effects that are running when the call ends.
+        orphan_window: For how long a repeat is caught, of a side effect whose confirmation the caller did not hear.
+        calls_per_response: Further calls in one response are refused.
+        rounds_per_turn: Responses with tool calls in one turn of the caller's.
+        malformed_rounds: Responses with a malformed call in one turn.
+        argument_size: Larger arguments are refused.
+        result_size: A larger result is refused if the tool is read-only, and otherwise cut.
+    """
 
     timeout: float = attrs.field(default=5.0, validator=positive)
     side_effect_timeout: float = attrs.field(default=120.0, validator=positive)

@@ -1,4 +1,4 @@
-"""The interface between the engine and the caller's line."""
+"""The interface between the engine and the caller's connection."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -15,17 +15,28 @@ from brisvox.errors import TransportError
 
 @attrs.frozen(kw_only=True)
 class TransportCapabilities:
+    """What a transport can do. The engine asks nothing else about which transport it has.
+
+    Args:
+        input_format: Of the audio from the caller.
+        output_format: Of the audio to the caller.
+        clear: The far end buffers audio and can drop it. If not, the engine sends 20 ms at a time, when it is due.
+        marks: The far end echoes a mark when playback reaches it. If not, what was heard is judged by the clock.
+        keypad: It reports key presses.
+        transfer: It implements ``Transport.transfer``.
+    """
+
     input_format: AudioFormat
     output_format: AudioFormat
     clear: bool = True
-    """The far end buffers audio and can drop it. If not, the engine sends 20 ms at a time, when it is due."""
     marks: bool = True
-    """The far end echoes a mark when playback reaches it. If not, what was heard is judged by the clock."""
     keypad: bool = False
     transfer: bool = False
 
 
 class TransportListener(Protocol):
+    """The engine, as a transport sees it. Call it only from ``Transport.run``'s own tasks. It may send audio at once."""
+
     def audio(self, audio: bytes) -> None:
         """The caller's audio in the input format, cut anywhere."""
 
@@ -40,13 +51,18 @@ class TransportListener(Protocol):
 
 
 class Transport(ABC):
-    """One caller's line, already answered. The synchronous methods never block, raise or call the listener."""
+    """One caller's connection, already answered. It serves one call, and ``open_call`` closes it.
+
+    A subclass implements ``run``, ``send_audio`` and ``aclose``, and ``clear`` and ``transfer`` if it declares them.
+    The synchronous methods never block, raise or call the listener.
+    """
 
     def __init__(self, capabilities: TransportCapabilities, caller: CallerInfo) -> None:
-        self.capabilities, self.caller = capabilities, caller
+        self.capabilities = capabilities
+        self.caller = caller
         self.call_id = secrets.token_hex(8)
         self.watchers: list[Callable[[CallEvent], None]] = []
-        """Called with each of the call's events as it happens. They must be quick."""
+        """Called with each of the call's events, in order. They must be quick, and one that raises is removed."""
 
     @property
     def congested(self) -> bool:
@@ -60,7 +76,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def run(self, listener: TransportListener) -> None:
-        """Deliver what the caller sends. Return when they hang up; raise ``TransportError`` if the line fails."""
+        """Deliver what the caller sends. Return when they hang up; raise ``TransportError`` if the connection fails."""
 
     @abstractmethod
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
@@ -75,7 +91,7 @@ class Transport(ABC):
 
     @abstractmethod
     async def aclose(self) -> None:
-        """Close the line and end the phone call, unless it was transferred or the caller has left.
+        """Close the connection and end the phone call, unless it was transferred or the caller has left.
 
         Bounded in time even when cancelled; never raises; harmless to repeat.
         """

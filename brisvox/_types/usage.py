@@ -37,5 +37,6 @@ class Prices:
     transcription_minute: float = 0.0
 
     def cost(self, usage: Usage) -> float:
+        """What ``usage`` comes to at these prices."""
         tokens: float = sum(getattr(usage, k) * getattr(self, k) for k in _KINDS if k != "transcription_seconds")
         return tokens / 1e6 + usage.transcription_seconds / 60 * self.transcription_minute

@@ -1,6 +1,7 @@
-"""How loud a frame is, cheaply enough to ask of every frame."""
+"""How loud a frame is, and how noisy its surroundings, cheaply enough to ask of every frame."""
 
 from array import array
+from collections import deque
 from collections.abc import Callable
 from functools import cache
 
@@ -20,3 +21,25 @@ def level_meter(format: AudioFormat) -> Callable[[bytes], float]:
         return lambda audio: sum(map(abs, array("h", audio))) * 2 / len(audio)
     magnitudes = bytes(min(255, round(abs(value) / _STEP)) for value in g711.values(format.encoding))
     return lambda audio: sum(audio.translate(magnitudes)) * _STEP / len(audio)
+
+
+class NoiseFloor:
+    """The level of the quietest frame in the last two seconds. Even unbroken speech dips that often."""
+
+    _WINDOW = 2.0 - 1e-6  # so that rounding cannot keep a frame one frame too long
+
+    def __init__(self) -> None:
+        self._elapsed = 0.0
+        # The frames that could yet be the quietest, as (level, when it expires). Their levels rise from left to right.
+        self._candidates = deque[tuple[float, float]]()
+
+    def update(self, level: float, seconds: float) -> float:
+        """Take the next frame, and return the floor."""
+        candidates = self._candidates
+        self._elapsed = elapsed = self._elapsed + seconds
+        while candidates and candidates[-1][0] >= level:
+            candidates.pop()
+        candidates.append((level, elapsed + self._WINDOW))
+        while candidates[0][1] <= elapsed:
+            candidates.popleft()
+        return candidates[0][0]

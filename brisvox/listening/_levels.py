@@ -1,8 +1,7 @@
 """Loudness, as mean amplitude on the 16-bit scale."""
 
-from collections import deque
-
 from brisvox.audio import PCM_16K, level_meter
+from brisvox.audio._level import NoiseFloor
 
 FRAME = 0.02
 
@@ -19,10 +18,10 @@ class NoiseGate:
     LOUD = 1200  # passes however steady it is
 
     def __init__(self) -> None:
-        self._levels: deque[float] = deque(maxlen=round(2 / FRAME))
+        self._noise = NoiseFloor()
 
     def passes(self, level: float) -> bool:
         if level < self.MUTED:
             return False
-        self._levels.append(level)
-        return level > self.LOUD or level > self.MARGIN * min(self._levels)
+        noise = self._noise.update(level, FRAME)
+        return level > self.LOUD or level > self.MARGIN * noise

@@ -5,6 +5,7 @@ from typing import Literal
 
 import attrs
 
+from brisvox._containers import BoundedDict
 from brisvox._types.tools import Tool, ToolCall, ToolLimits
 from brisvox.errors import ToolError
 from brisvox.tools import _results as results
@@ -12,24 +13,23 @@ from brisvox.tools._arguments import fingerprint
 from brisvox.tools._job import Job, Work
 from brisvox.tools._ledger import Effect, Ledger
 
-Then = Literal["reply", "reply_without_tools", "nothing"]
+FollowUp = Literal["reply", "reply_without_tools", "nothing"]
+"""What the model should do once it has a round's answers."""
 MAX_IDS = 1024
 _MALFORMED = ("unknown_tool", "arguments_too_large", "invalid_arguments")
 
 
 @attrs.define
-class Arrivals:
+class CallIds:
     """The session's latest call ids, and the admitted calls whose response has not ended."""
 
-    _seen: dict[str, None] = attrs.Factory(dict)
+    _seen: dict[str, None] = attrs.Factory(lambda: BoundedDict(MAX_IDS))
     _waiting: list[ToolCall] = attrs.Factory(list)
 
     def admit(self, call: ToolCall) -> bool:
         if call.call_id in self._seen or len(self._waiting) >= MAX_IDS:
             return False
         self._seen[call.call_id] = None
-        if len(self._seen) > MAX_IDS:
-            del self._seen[next(iter(self._seen))]
         self._waiting.append(call)
         return True
 
@@ -51,30 +51,29 @@ class Arrivals:
 
 
 @attrs.define
-class Turn:
+class TurnBudget:
     """One caller turn's use of tools, which is bounded so that a looping model cannot leave the caller in silence."""
 
-    limits: ToolLimits
-    number: int = 0
+    _limits: ToolLimits
     _rounds: int = 0
     _malformed_rounds: int = 0
     _warning: Literal["none", "waiting", "taken"] = "none"
 
     @property
     def _exhausted(self) -> str:
-        if self._malformed_rounds > self.limits.malformed_rounds:
+        if self._malformed_rounds > self._limits.malformed_rounds:
             return "budget_exhausted"
-        return "tool_round_limit" if self._rounds > self.limits.rounds_per_turn else ""
+        return "tool_round_limit" if self._rounds > self._limits.rounds_per_turn else ""
 
     def screen(self, jobs: Sequence[Job], tools: Mapping[str, Tool], ledger: Ledger) -> None:
         """Give each job of one response its work, or else its result."""
-        allowed = self.limits.calls_per_response
+        allowed = self._limits.calls_per_response
         self._rounds += bool(jobs)
         for job in jobs[allowed:]:
             job.refuse("too_many_calls", f"Only the first {allowed} calls of a response are run.")
         if not self._exhausted:
             for job in jobs[:allowed]:
-                _prepare(job, tools, self.limits)
+                _prepare(job, tools, self._limits)
             self._malformed_rounds += any(job.result and job.result.error in _MALFORMED for job in jobs)
         if self._exhausted:
             for job in jobs:
@@ -82,9 +81,9 @@ class Turn:
         siblings = [job.effect for job in jobs if job.effect]
         for job in jobs:
             if job.effect:
-                _enter(job, job.effect, ledger, siblings, repeatable=tools[job.call.name].repeatable)
+                _record_effect(job, job.effect, ledger, siblings, repeatable=tools[job.call.name].repeatable)
 
-    def after_round(self) -> Then:
+    def after_round(self) -> FollowUp:
         if not self._exhausted:
             return "reply"
         if self._warning != "none":
@@ -100,7 +99,8 @@ class Turn:
 
 
 def _prepare(job: Job, tools: Mapping[str, Tool], limits: ToolLimits) -> None:
-    call, size = job.call, limits.argument_size
+    call = job.call
+    size = limits.argument_size
     if (tool := tools.get(call.name)) is None:
         job.refuse("unknown_tool", f"There is no such tool. The tools are: {', '.join(tools) or 'none'}.")
     elif len(call.arguments[: size + 1].encode(errors="replace")) > size:
@@ -112,16 +112,14 @@ def _prepare(job: Job, tools: Mapping[str, Tool], limits: ToolLimits) -> None:
         except ToolError as error:
             job.refuse("invalid_arguments", str(error))
         except BaseException as error:  # noqa: BLE001 - building the arguments runs the application's validators
-            job.blame(error)
-            job.result = results.raised(call.name, error)
+            job.fail(error)
         else:
-            job.work = Work(run, tool.timeout or limits.timeout, effect)
+            job.accept(Work(run, tool.timeout or limits.timeout, effect))
 
 
-def _enter(job: Job, effect: Effect, ledger: Ledger, siblings: Sequence[Effect], *, repeatable: bool) -> None:
+def _record_effect(job: Job, effect: Effect, ledger: Ledger, siblings: Sequence[Effect], *, repeatable: bool) -> None:
     if original := ledger.original(effect.fingerprint, job.at, repeatable=repeatable, besides=siblings):
-        job.work, job.result = None, results.repeated(job.call.name, original.result)
-        job.repeats = original if original.result else None
+        job.answer_as_repeat(original)
     elif ledger.full:
         job.refuse("too_many_calls", "Too many actions are under way. Wait for their results.")
     else:

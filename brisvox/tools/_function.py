@@ -82,6 +82,7 @@ class FunctionTool(Generic[P, R]):
 
     @property
     def spec(self) -> ToolSpec:
+        """What the model is told about this tool."""
         if self._unbound:
             raise ConfigError(f"tool {self._spec.name} is a method: take it from an instance, not from the class")
         return self._spec
@@ -139,7 +140,8 @@ def tool(
         needs: Of "transfer" and "keypad", those without which a call with this tool is refused.
     """
     caller = sys._getframe(1)
-    place, local_names = caller.f_code.co_qualname, dict(caller.f_locals)
+    place = caller.f_code.co_qualname
+    local_names = dict(caller.f_locals)
 
     def decorate(function: Callable[P, R], /) -> FunctionTool[P, R]:
         if not callable(function):

@@ -38,7 +38,7 @@ class Job:
     """The finished side effect whose result this job's answer passes on."""
     started: bool = False
     # Shielded, so that only its own deadline or a decision of the runner ever stops a side effect part way.
-    scope: trio.CancelScope = attrs.Factory(lambda: trio.CancelScope(shield=True))
+    _scope: trio.CancelScope = attrs.field(init=False, factory=lambda: trio.CancelScope(shield=True))
 
     @property
     def effect(self) -> Effect | None:
@@ -46,13 +46,33 @@ class Job:
 
     @property
     def due(self) -> float:
-        """Until when its round waits for it."""
+        """The time until which the job's round waits for it."""
         return self.at + self.work.timeout if self.work and not self.result else self.at
 
-    def refuse(self, kind: str, detail: str) -> None:
-        self.work, self.result = None, problem("refused", kind, self.call.name, detail)
+    def accept(self, work: Work) -> None:
+        self.work = work
 
-    def blame(self, error: BaseException) -> None:
+    def refuse(self, kind: str, detail: str) -> None:
+        self.work = None
+        self.result = problem("refused", kind, self.call.name, detail)
+
+    def fail(self, error: BaseException) -> None:
+        """The application's code raised while the arguments were being built."""
+        self._blame(error)
+        self.result = results.raised(self.call.name, error)
+
+    def answer_as_repeat(self, original: Effect) -> None:
+        self.work = None
+        self.result = results.repeated(self.call.name, original.result)
+        self.repeats = original if original.result else None
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    def stop_by(self, deadline: float) -> None:
+        self._scope.deadline = min(self._scope.deadline, deadline)
+
+    def _blame(self, error: BaseException) -> None:
         """Keep what the application's code raised. A Ctrl-C that landed in it is raised again."""
         if isinstance(error, Exception):
             self.exception = error
@@ -66,20 +86,29 @@ class Job:
         """What to tell the model now, finished or not."""
         if self.result:
             return self.result
-        kind, detail = ("timeout", results.TOO_SLOW) if now >= self.due else ("interrupted", results.CANCELLED)
-        return problem("cancelled", kind, self.call.name, results.STILL_RUNNING if self.effect else detail)
+        overdue = now >= self.due
+        detail = results.TOO_SLOW if overdue else results.CANCELLED
+        if self.effect:
+            detail = results.STILL_RUNNING
+        return problem("cancelled", "timeout" if overdue else "interrupted", self.call.name, detail)
 
-    async def run(self, work: Work, context: ToolContext, limits: ToolLimits) -> Result:
-        """Run the tool. Whatever it raises goes to ``blame``."""
+    async def run(self, work: Work, context: ToolContext, limits: ToolLimits) -> None:
+        """Run the tool, and keep its result. What it raises is kept too, and goes no further."""
+        self.started = True
+        self.result = await self._run(work, context, limits)
+        if effect := work.effect:
+            effect.finish(self.result, trio.current_time())
+
+    async def _run(self, work: Work, context: ToolContext, limits: ToolLimits) -> Result:
         name = self.call.name
         lifetime = max(work.timeout, limits.side_effect_timeout) if work.effect else work.timeout
-        self.scope.deadline = min(self.scope.deadline, self.at + lifetime)
+        self.stop_by(self.at + lifetime)
         try:
-            with self.scope:
+            with self._scope:
                 return self._encode(await work.run(context), limits.result_size)
         except BaseException as error:  # noqa: BLE001 - not even a tool's SystemExit may reach other calls
-            self.blame(error)
-            if not self.scope.cancel_called:
+            self._blame(error)
+            if not self._scope.cancel_called:
                 return results.raised(name, error)
         if work.effect:
             return problem("unknown", "unknown_outcome", name, results.UNKNOWN)

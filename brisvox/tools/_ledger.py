@@ -1,8 +1,11 @@
 """A call's side effects: which must not run again, and which the model has yet to hear about.
 
 Every result reaches the model once, as an answer or as a note. A side effect is *settled* when the model had its
-result and the caller then heard a whole reply in that turn. One that is not settled when its answer is missed, its
-turn ends or its session is lost is an *orphan*: the model is likely to ask for it again.
+result and the caller then heard a whole reply in that turn.
+
+Say ``book()`` succeeds, but the caller interrupts before hearing "Booked". The model is then likely to call ``book()``
+again. Such a side effect, which was not settled when its answer was missed, its turn ended or its session was lost,
+is an *orphan*. A call with the same arguments gets the orphan's result, and nothing runs.
 """
 
 import enum
@@ -65,12 +68,39 @@ class Effect:
     def answered(self, call_id: str | None) -> None:
         """The result went to the model in the answer to this call, or to a repeat of it."""
         if not self.told:
-            self.delivery, self.answered_as = Delivery.TOLD, call_id
+            self.delivery = Delivery.TOLD
+            self.answered_as = call_id
 
     def missed(self, now: float) -> None:
         """No answer gets the result to the model."""
-        self.delivery, self.answered_as = Delivery.OWED, None
+        self.delivery = Delivery.OWED
+        self.answered_as = None
         self.orphan(now)
+
+    def repeated(self) -> None:
+        """The model asked for it again, so the reply in this turn will be about it."""
+        self.in_this_turn = True
+
+    def turn_ended(self, now: float) -> None:
+        self.in_this_turn = False
+        self.orphan(now)
+
+    def session_lost(self, now: float) -> None:
+        self.answered_as = None
+        self.orphan(now)
+
+    def reply_heard(self) -> None:
+        """A reply in a later turn may be about something else, so an earlier turn's orphan stays one."""
+        known = self.result is not None and self.result.outcome != "unknown"
+        if self.in_this_turn and self.delivery is Delivery.TOLD and known:
+            self.delivery = Delivery.SETTLED
+            self.orphaned_at = None
+
+    def take_note(self) -> str:
+        """The note that tells the model a late result."""
+        assert self.result is not None
+        self.delivery = Delivery.TOLD
+        return late_note(self.call.name, self.call.arguments, self.result)
 
 
 @attrs.define
@@ -83,6 +113,10 @@ class Ledger:
     @property
     def full(self) -> bool:
         return sum(not effect.told for effect in self._effects) >= MAX_UNTOLD
+
+    @property
+    def has_late_results(self) -> bool:
+        return any(effect.is_late for effect in self._effects)
 
     def add(self, effect: Effect) -> None:
         self._effects.append(effect)
@@ -106,7 +140,7 @@ class Ledger:
         if not guarded:
             return None
         effect = min(guarded, key=lambda each: each.failed)
-        effect.in_this_turn = True
+        effect.repeated()
         return effect
 
     def _guards(self, effect: Effect, now: float, repeatable: bool) -> bool:
@@ -126,25 +160,15 @@ class Ledger:
     def new_turn(self, now: float) -> None:
         self._effects = [effect for effect in self._effects if effect.delivery is not Delivery.SETTLED]
         for effect in self._effects:
-            effect.in_this_turn = False
-            effect.orphan(now)
+            effect.turn_ended(now)
 
     def new_session(self, now: float) -> None:
         for effect in self._effects:
-            effect.answered_as = None
-            effect.orphan(now)
+            effect.session_lost(now)
 
     def confirm(self) -> None:
-        """A reply in a later turn may be about something else, so an earlier turn's orphan stays one."""
         for effect in self._effects:
-            known = effect.result is not None and effect.result.outcome != "unknown"
-            if effect.in_this_turn and effect.delivery is Delivery.TOLD and known:
-                effect.delivery, effect.orphaned_at = Delivery.SETTLED, None
+            effect.reply_heard()
 
     def take_notes(self) -> list[str]:
-        notes = []
-        for effect in self._effects:
-            if effect.delivery is Delivery.OWED and effect.result:
-                effect.delivery = Delivery.TOLD
-                notes.append(late_note(effect.call.name, effect.call.arguments, effect.result))
-        return notes
+        return [effect.take_note() for effect in self._effects if effect.is_late]

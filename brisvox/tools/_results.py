@@ -37,7 +37,8 @@ def returned(tool: str, value: object, size: int, *, read_only: bool) -> Result:
         return Result("succeeded", output.decode())
     if read_only:
         return problem("failed", "result_too_large", tool, f"The result is over {size} bytes. Ask for less.")
-    text, room = output[:size].decode(errors="ignore"), size
+    text = output[:size].decode(errors="ignore")
+    room = size
     while True:  # escaping makes the text grow by an amount that depends on it
         output = msgspec.json.encode({"status": "done", "truncated_result": _cut(text, room)})
         if len(output) <= size or not room:

@@ -60,7 +60,9 @@ def read_signature(function: Callable[..., Any], about: Mapping[str, str], scope
     parameters = list(inspect.signature(function).parameters.values())
     is_method = bool(parameters) and parameters[0].name in ("self", "cls")
     names = {**getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {}), **scope}
-    contexts, fields, decoders = [], [], {}
+    contexts = []
+    fields = []
+    decoders = {}
     for parameter in parameters[is_method:]:
         try:
             hint = _hint(parameter, names)

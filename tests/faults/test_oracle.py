@@ -4,9 +4,9 @@ import attrs
 import pytest
 import trio
 
-from brisvox._call import engine
-from brisvox._call.audio_out import agent_speech as voice, playout, pump
-from brisvox._call.conversation import responses, tool_bridge as desk
+from brisvox import CallerStarted
+from brisvox._call.audio_out import agent_speech, playout, pump
+from brisvox._call.conversation import responses, state, steering, tool_bridge, turn_taking
 from brisvox._call.shared import history
 from brisvox._types.commands import AnswerTools, CommitTurn
 from brisvox.providers._openai.codec import RealtimeCodec
@@ -39,29 +39,37 @@ async def close_and_linger(self):
 
 BREAKAGES = {
     "no clear": ("stale_audio", BARGE_IN, ScriptedCaller, "clear", nothing),
-    "no cut": ("stale_audio", BARGE_IN, pump.Pump, "cut", nothing),
-    "no truncation": ("truncation", BARGE_IN, voice.Voice, "_truncate", nothing),
+    "no cut": ("stale_audio", BARGE_IN, pump.Pump, "cut", lambda *_: []),
+    "no truncation": ("truncation", BARGE_IN, agent_speech.AgentSpeech, "_truncate", nothing),
     "sent counts as heard": ("truncation", BARGE_IN, playout.Playout, "heard", lambda self, now: self.sent),
-    "unheard words kept": ("history", BARGE_IN, voice, "split_heard", lambda text, *_, **__: (text, "")),
-    "heard words lost": ("history", BARGE_IN, voice, "split_heard", lambda text, *_, **__: ("", text)),
+    "unheard words kept": ("history", BARGE_IN, agent_speech, "split_heard", lambda text, *_, **__: (text, "")),
+    "heard words lost": ("history", BARGE_IN, agent_speech, "split_heard", lambda text, *_, **__: ("", text)),
     "no seed": ("seeds", BARGE_IN, history.History, "seed", lambda *_: ()),
     "answered twice": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 2)),
     "never answered": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 0)),
     "side effect repeated": ("side_effects", REPEAT, ledger.Ledger, "original", nothing),
-    "late result lost": ("side_effects", SLOW, ledger.Ledger, "take_notes", lambda _: []),
-    "outcome not reported": ("side_effects", LEAVE, desk.Desk, "tool_finished", nothing),
+    "late result lost": ("side_effects", SLOW, ledger, "late_note", lambda *_: "Nothing."),
+    "outcome not reported": ("side_effects", LEAVE, tool_bridge.ToolBridge, "finished", nothing),
     "no retry": (
         "dead_air",
         Scenario(answers=(Answer(words=0, end="failed"),), steps=(Step("note", wait=30),)),
-        responses.Responses,
-        "retry",
+        responses.ResponseTracker,
+        "record_failure",
         nothing,
     ),
+    "hang-up forgotten": (
+        "closing",
+        Scenario(steps=(Step("transfer_fails"), Step("hang_up"), Step("note", wait=10))),
+        state.ConversationState,
+        "request_hang_up",
+        lambda *_: False,
+    ),
+    "turn starts twice": ("event_order", BARGE_IN, turn_taking, "CallerStopped", lambda: CallerStarted(False)),
     "commits twice": ("refusals", Scenario(turns="manual"), RealtimeCodec, "encode", sending(CommitTurn, 2)),
     "no pacing": ("bounds", BARGE_IN, pump, "_LEAD", 5.0),
     "task left": ("leftovers", Scenario(), ScriptedCaller, "aclose", close_and_linger),
-    "crash": ("ending", Scenario(), voice.Voice, "started", lambda *_: 1 / 0),
-    "deadline spins": ("spin", Scenario(), engine.Engine, "_watch_hearing", lambda self, now: now),
+    "crash": ("ending", Scenario(), agent_speech.AgentSpeech, "add_text", lambda *_: 1 / 0),
+    "deadline spins": ("spin", Scenario(), steering.Steering, "deadline", lambda self, now: now),
 }
 
 

@@ -1,52 +1,72 @@
-"""Apply each mutant to a copy of the project, and fail if the tests pass. Arguments choose mutants by name."""
+"""Score the tests of the engine and the tools on a seeded sample of mutants. Each runs the tests that reach its line."""
 
+import argparse
+import os
+import random
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.mutants.faults import MUTANTS, ROOT
+import coverage
 
-TESTS_FAILED = 1
+from tests.mutants.mutations import mutants_of
+
+ROOT = Path(__file__).parent.parent.parent
+PACKAGES = "brisvox/_call", "brisvox/tools"
+TESTS = "tests/call", "tests/tools", "tests/faults", "tests/listening/test_calls.py"
+LOWEST_SCORE = 0.8
 
 
-def run_tests(folder, paths):
-    # "python -m" puts the copy ahead of the installed package.
-    command = [sys.executable, "-B", "-m", "pytest", "-x", "-q", "-rf", "--tb=no", "-p", "no:cacheprovider", *paths]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900, check=False)
+def run_tests(folder, arguments):
+    """Returns whether they passed. "python -m" puts the copy ahead of the installed package."""
+    command = [sys.executable, "-B", "-m", "pytest", "-x", "-q", "--tb=no", "-p", "no:cacheprovider", *arguments]
+    environment = os.environ | {"BRISVOX_CALLS": "100", "OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=False).returncode == 0
 
 
-def first_failure(folder, mutant):
-    file = folder / "brisvox" / mutant.file
+def is_caught(folder, file, mutant, reached_by):
+    # A file's own tests are listed first and the slow generated calls last, so that most mutants fail at once.
+    tests = {context.rpartition("|")[0] for context in reached_by} - {""}
+    order = sorted(tests, key=lambda test: ("generated" in test, file.parent.name not in test, test))
+    (folder / "tests.txt").write_text("\n".join(order), "utf-8")
     original = file.read_text("utf-8")
-    file.write_text(mutant.apply(original), "utf-8")
+    file.write_text(mutant.source, "utf-8")
     try:
-        result = run_tests(folder, mutant.tests)
+        return bool(order) and not run_tests(folder, ["--timeout=20", "@tests.txt"])
     finally:
         file.write_text(original, "utf-8")
-    failures = [line.split()[1] for line in result.stdout.splitlines() if line.startswith("FAILED")]
-    return failures[0] if result.returncode == TESTS_FAILED and failures else None
 
 
-def main(names):
-    mutants = [mutant for mutant in MUTANTS if not names or any(name in mutant.name for name in names)]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+        folder = Path(temporary).resolve()
         for part in ("brisvox", "tests"):
             shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", folder)
-        control = run_tests(folder, sorted({path for mutant in mutants for path in mutant.tests}))
-        if control.returncode:
-            sys.exit(f"the tests fail without any mutant:\n{control.stdout}")
+        measure = [*(f"--cov={package}" for package in PACKAGES), "--cov-context=test", "--cov-report="]
+        # The structure tests read the source, and would "catch" what changes no behaviour.
+        if not run_tests(folder, [*TESTS, "--ignore=tests/call/test_structure.py", *measure]):
+            sys.exit("the tests fail without any mutant")
+        lines = coverage.CoverageData(folder / ".coverage")
+        lines.read()
+        files = sorted(file for package in PACKAGES for file in (folder / package).rglob("*.py"))
+        mutants = [(file, mutant) for file in files for mutant in mutants_of(file.read_text("utf-8"))]
+        sample = random.Random(options.seed).sample(mutants, min(options.sample, len(mutants)))
         caught = 0
-        for mutant in mutants:
-            failure = first_failure(folder, mutant)
-            caught += failure is not None
-            print(f"{mutant.name}: {failure or 'MISSED'}", flush=True)
-    print(f"{caught} of {len(mutants)} mutants caught")
-    return caught != len(mutants)
+        for file, mutant in sample:
+            if is_caught(folder, file, mutant, lines.contexts_by_lineno(str(file)).get(mutant.line, ())):
+                caught += 1
+            else:
+                print(f"missed {file.relative_to(folder)}:{mutant.line}: {mutant.old} -> {mutant.new}", flush=True)
+    print(f"{caught} of {len(sample)} caught, from {len(mutants)} mutants with seed {options.seed}")
+    return caught < LOWEST_SCORE * len(sample)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())

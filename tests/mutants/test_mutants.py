@@ -1,12 +1,19 @@
-import pytest
+from tests.mutants.mutations import mutants_of
 
-from tests.mutants.faults import MUTANTS, ROOT
+SOURCE = """
+def late(self, now):
+    self.count("é", now)
+    return not self.done and (now
+        >= self.due + 1)
+"""
 
 
-@pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
-def test_a_mutant_still_fits_the_source(mutant):
-    source = (ROOT / "brisvox" / mutant.file).read_text("utf-8")
-    mutated = mutant.apply(source)
+def test_each_mutant_is_valid_python_with_one_fault():
+    mutants = list(mutants_of(SOURCE))
 
-    assert mutated != source
-    compile(mutated, mutant.file, "exec")
+    assert [mutant.new for mutant in mutants] == [
+        *("pass", "now >= self.due + 1", "not self.done", "self.done", "now < self.due + 1", "self.due - 1")
+    ]
+    for mutant in mutants:
+        compile(mutant.source, "mutant", "exec")
+        assert mutant.new in mutant.source

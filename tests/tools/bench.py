@@ -8,34 +8,38 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from brisvox import CallerInfo, ToolLimits
+from brisvox import CallerInfo, ToolFinished, ToolLimits, ToolStarted
 from brisvox._types.tools import ToolCall
-from brisvox.tools._runner import ToolRunner
+from brisvox.tools._runner import RoundAnswered, ToolRunner
 
 
 class Bench:
     def __init__(self, tools, **limits):
         self.tools = {each.spec.name: each for each in tools}
         self.started, self.records, self.exceptions, self.rounds, self.requests = [], [], [], [], []
-        self.late = 0
         self.counters = Counter()
         self.ids = (f"call_{number}" for number in itertools.count(1))
+        self.turns = itertools.count(1)
         self.runner = ToolRunner(
-            self, limits=ToolLimits(**limits), controls=self, call_id="c", caller=CallerInfo(transport="t"), state=None
+            post=self.post, count=self.count, limits=ToolLimits(**limits), call_id="c", caller=CallerInfo(transport="t")
         )
 
-    def tool_started(self, call):
-        self.started.append(call)
+    def post(self, progress):
+        match progress:
+            case ToolStarted(call):
+                self.started.append(call)
+            case ToolFinished(record, exception):
+                self.records.append(record)
+                self.exceptions.append(exception)
+            case RoundAnswered(answers, follow_up):
+                self.tools_answered(answers, follow_up)
 
-    def tool_finished(self, record, exception):
-        self.records.append(record)
-        self.exceptions.append(exception)
+    def tools_answered(self, answers, follow_up):
+        self.rounds.append((answers, follow_up))
 
-    def tools_answered(self, answers, then):
-        self.rounds.append((answers, then))
-
-    def late_result(self):
-        self.late += 1
+    def new_turn(self):
+        self.runner.interrupt()
+        self.runner.begin_turn(next(self.turns))
 
     def count(self, counter, amount=1):
         self.counters[counter] += amount
@@ -79,6 +83,6 @@ async def until(condition):
 async def open_bench(*tools, kind=Bench, **limits):
     bench = kind(tools, **limits)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(bench.runner.run)
+        nursery.start_soon(bench.runner.run, bench)
         yield bench
         bench.runner.close()

@@ -29,7 +29,7 @@ async def look(seconds: float = 0):
 async def test_a_call_not_yet_started_never_runs_and_may_be_made_again(autojump_clock):
     async with open_bench(book) as bench:
         bench.start("book")
-        bench.runner.new_turn()
+        bench.new_turn()
         assert bench.outputs()[0]["error"] == "interrupted"
         await trio.sleep(1)
         assert (bench.started, bench.outcomes()) == ([], ["refused"])
@@ -80,7 +80,7 @@ async def test_a_withdrawn_side_effect_s_result_becomes_one_note(autojump_clock,
 
         [note] = bench.runner.take_notes()
         assert "table for Ann" in note
-        assert (bench.late, bench.runner.take_notes()) == (1, [])
+        assert (bench.counters["tool_late_results"], bench.runner.take_notes()) == (1, [])
         if when < 2:
             assert (bench.rounds, sorted(bench.outcomes())) == ([((), "nothing")], ["cancelled", "succeeded"])
 
@@ -116,7 +116,7 @@ async def test_only_a_reply_heard_after_the_late_note_settles_it(autojump_clock,
         assert bench.runner.take_notes()
         if heard:
             bench.runner.confirm()
-        bench.runner.new_turn()
+        bench.new_turn()
         await bench.ask("book", seconds=6)
         assert len(bench.started) == runs
 
@@ -140,7 +140,7 @@ async def test_ready_made_tools_are_never_taken_for_repeats(autojump_clock):
         for _ in range(2):
             await bench.ask("end_call")
             await bench.ask("transfer", destination="desk")
-            bench.runner.new_turn()
+            bench.new_turn()
         assert (await bench.ask("transfer", destination="+19005550199"))["error"] == "invalid_arguments"
         assert [request for request, _ in bench.requests] == ["hang_up", "+15550100"] * 2
 
@@ -192,7 +192,7 @@ async def test_cancelling_the_runner_still_gives_side_effects_their_grace(autoju
     bench.start("book", seconds=3)
     bench.admit("book", name="never started")
     with trio.move_on_after(1):
-        await bench.runner.run()
+        await bench.runner.run(bench)
     assert bench.outcomes() == ["refused", "succeeded"]
 
 
@@ -215,14 +215,14 @@ async def test_what_the_runner_keeps_is_bounded(autojump_clock):
         for number in range(ledger.MAX_UNTOLD + 1):
             bench.start("book", name=str(number), seconds=100)
             await trio.sleep(0.01)
-            bench.runner.new_turn()
+            bench.new_turn()
         assert (len(bench.started), bench.outputs()[0]["error"]) == (ledger.MAX_UNTOLD, "too_many_calls")
         await trio.sleep(100)
         assert len(bench.runner.take_notes()) == ledger.MAX_UNTOLD
 
         for number in range(ledger.MAX_EFFECTS):
             await bench.ask("book", name=f"guest {number}")
-            bench.runner.new_turn()
+            bench.new_turn()
         assert (await bench.ask("book", name="guest 0"))["error"] == "already_done"
         assert (await bench.ask("book", name="0", seconds=100))["error"] == "timeout"
 
@@ -274,17 +274,17 @@ async def test_an_interrupted_round_asks_for_no_reply(autojump_clock):
     async with open_bench(look) as bench:
         bench.start("look", seconds=3)
         await trio.sleep(1)
-        bench.runner.new_turn()
+        bench.new_turn()
         assert [then for _, then in bench.rounds] == ["nothing"]
 
 
 async def test_an_orphan_outlasts_a_reply_about_something_else(autojump_clock):
     async with open_bench(book) as bench:
         await bench.ask("book")
-        bench.runner.new_turn()
+        bench.new_turn()
         bench.runner.confirm()
-        bench.runner.new_turn()
+        bench.new_turn()
         assert (await bench.ask("book"))["error"] == "already_done"
         bench.runner.confirm()
-        bench.runner.new_turn()
+        bench.new_turn()
         assert await bench.ask("book") == "table for Ann"

@@ -57,13 +57,6 @@ class World(Bench):
         self.notes = []
         self.keys, self.booked = [], []
         self.unsettled = {}  # seconds -> key -> response
-        self.reentry = None
-
-    def tool_finished(self, record, exception):
-        super().tool_finished(record, exception)
-        action, self.reentry = self.reentry, None
-        if action:
-            action()
 
     def tools_answered(self, answers, then):
         ids = [answer.call.call_id for answer in answers]
@@ -98,7 +91,7 @@ class World(Bench):
         self.runner.confirm()
 
     def new_turn(self):
-        self.runner.new_turn()
+        super().new_turn()
         assert not self.runner.busy
 
     def take_notes(self):
@@ -134,7 +127,7 @@ class Tools(RuleBasedStateMachine):
 
     async def main(self, pauses):
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self.world.runner.run)
+            nursery.start_soon(self.world.runner.run, self.world)
             async for seconds, done in pauses:
                 await trio.sleep(seconds)
                 done.append(True)
@@ -157,12 +150,9 @@ class Tools(RuleBasedStateMachine):
         if pause:
             self.wait(pause)
 
-    @rule(inside_listener=st.booleans())
-    def barge_in(self, inside_listener):
-        if inside_listener:
-            self.world.reentry = self.world.new_turn
-        else:
-            self.world.new_turn()
+    @rule()
+    def barge_in(self):
+        self.world.new_turn()
 
     @precondition(lambda self: self.world.session_calls)
     @rule(index=st.integers(0, 3), look=st.booleans())

@@ -2,34 +2,36 @@
 
 from math import inf
 
-from brisvox._call.audio_in.levels import Line
+from brisvox._call.audio_in.levels import LevelTracker
 
-CHECK_EVERY = 2.0
-_SPEECH, _PAUSE = 0.2, 1.0
+_SHORTEST_SPEECH = 0.2
+_PAUSE = 1.0
 
 
-class Deafness:
+class IgnoredSpeechDetector:
     """Sound that got no reaction may only have been noise, so each false alarm doubles what the next one takes."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
-        self._enough = _SPEECH
-        self._accounted_for = 0.0
-        self._since = inf
+    def __init__(self, levels: LevelTracker) -> None:
+        self._levels = levels
+        self._enough = _SHORTEST_SPEECH
+        self._accounted_for = 0.0  # of the tracker's loud seconds
+        self._ignored_since = inf
 
     def speech_reported(self) -> None:
-        self._enough = _SPEECH
+        self._enough = _SHORTEST_SPEECH
 
-    def excuse(self) -> None:
+    def reset(self) -> None:
         """The sound so far needs no reaction: it has had one, or it may have been the agent's echo."""
-        self._accounted_for, self._since = self._line.loud_seconds, inf
+        self._accounted_for = self._levels.loud_seconds
+        self._ignored_since = inf
 
-    def suspected(self, now: float, timeout: float) -> bool:
-        line = self._line
-        if line.loud_seconds - self._accounted_for >= self._enough:
-            self._since = min(self._since, line.loud_at)
-        if now < self._since + timeout or now < line.loud_at + _PAUSE:
+    def check(self, now: float, timeout: float) -> bool:
+        """Whether enough sound has gone without a reaction for ``timeout``, and the caller has paused."""
+        loud_at = self._levels.loud_at
+        if self._levels.loud_seconds - self._accounted_for >= self._enough:
+            self._ignored_since = min(self._ignored_since, loud_at)
+        if now < self._ignored_since + timeout or now < loud_at + _PAUSE:
             return False
         self._enough *= 2
-        self.excuse()
+        self.reset()
         return True

@@ -5,41 +5,46 @@ from collections import deque
 from brisvox.audio import AudioFormat
 
 
-class Tape:
-    """Audio is either kept, or skipped into a short ring from which a pre-roll can be taken.
+class ReplayBuffer:
+    """Audio is either kept or skipped. The latest of what was skipped stays at hand, to be put in front of speech.
 
-    A position counts the bytes ever kept.
+    A *position* counts the bytes ever kept.
     """
 
-    def __init__(self, format: AudioFormat, seconds: float, ring_seconds: float) -> None:
+    def __init__(self, format: AudioFormat, seconds: float, skipped_seconds: float) -> None:
         self.end = 0
         self._format = format
-        self._limit, self._ring_limit = format.size(seconds), format.size(ring_seconds)
+        self._limit = format.size(seconds)
         self._kept = bytearray()
-        self._ring, self._ring_size = deque[bytes](), 0  # of frames as they came, which need no copying
+        self._skipped = deque[bytes]()  # frames as they came, which need no copying
+        self._skipped_size = 0
+        self._skipped_limit = format.size(skipped_seconds)
 
     @property
     def audio(self) -> bytes:
         return bytes(self._kept)
 
+    def position_ago(self, seconds: float) -> int:
+        return self.end - self._format.size(seconds)
+
     def look_back(self, seconds: float) -> None:
-        """Make the ring at least this long."""
-        self._ring_limit = self._format.size(seconds)
+        """From now on, have this much skipped audio at hand."""
+        self._skipped_limit = self._format.size(seconds)
 
     def skip(self, audio: bytes) -> None:
-        ring = self._ring
-        ring.append(audio)
-        self._ring_size += len(audio)
-        while self._ring_size - len(ring[0]) >= self._ring_limit:
-            self._ring_size -= len(ring.popleft())
+        skipped = self._skipped
+        skipped.append(audio)
+        self._skipped_size += len(audio)
+        while self._skipped_size - len(skipped[0]) >= self._skipped_limit:
+            self._skipped_size -= len(skipped.popleft())
 
     def take_pre_roll(self, seconds: float) -> bytes:
         """The last of the audio skipped since any was kept."""
-        if not self._ring:
+        if not self._skipped:
             return b""
-        pre_roll = b"".join(self._ring)[-self._format.size(seconds) :]
-        self._ring.clear()
-        self._ring_size = 0
+        pre_roll = b"".join(self._skipped)[-self._format.size(seconds) :]
+        self._skipped.clear()
+        self._skipped_size = 0
         return pre_roll
 
     def keep(self, audio: bytes) -> int:
@@ -53,3 +58,8 @@ class Tape:
 
     def forget(self, before: int) -> None:
         del self._kept[: max(0, len(self._kept) - (self.end - before))]
+
+    def take_all(self) -> bytes:
+        audio = self.audio
+        self._kept.clear()
+        return audio

@@ -1,140 +1,178 @@
-"""The agent's side of the conversation: a provider's items become utterances, and what was heard becomes history."""
+"""The agent's speech: a provider's items become utterances, and what was heard of them becomes history."""
 
-from collections.abc import Callable, Sequence
+from typing import NoReturn
 
-from brisvox._call.audio_out.pump import Pump, Tap
+from brisvox._alarm import Alarm
+from brisvox._call.audio_out.pump import Progress, Pump
 from brisvox._call.audio_out.utterance import Utterance
 from brisvox._call.audio_out.words import split_heard
-from brisvox._call.shared.current_session import Serving
+from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.history import History
 from brisvox._call.shared.reporter import Reporter
+from brisvox._containers import BoundedDict
 from brisvox._types.commands import Truncate
 from brisvox._types.entries import AgentTurn
 from brisvox._types.events import AgentDrafted, AgentSaid, AgentStarted
-from brisvox._types.transport import Transport
 from brisvox.audio import Clip
 
-_MAX_ITEMS = 64
-_MAX_TEXT = 32_000
+_MAX_QUEUED = 64
 
 
-class Voice:
+class AgentSpeech:
     def __init__(
-        self,
-        transport: Transport,
-        serving: Serving,
-        history: History,
-        reporter: Reporter,
-        taps: Sequence[Tap],
-        max_buffered: float,
-        wake: Callable[[], None],
+        self, pump: Pump, session: CurrentSession, history: History, reporter: Reporter, max_buffered: float
     ) -> None:
-        self.pump = Pump(transport, self, taps)
-        self.answering_since: float | None = None
-        """When the caller finished the turn that has not been answered yet."""
         self.utterances_heard = 0
-        self._serving, self._history, self._reporter = serving, history, reporter
-        self._max_buffered, self._wake = max_buffered, wake
-        self._items: dict[str, Utterance] = {}  # the serving session's latest, kept for their late audio and text
-        self._latest: Utterance | None = None  # the active response's
+        """How many were heard, wholly or in part."""
+        self.send_at = pump.send_at
+        """From this time, a call of ``advance`` would send audio."""
+        self._pump = pump
+        self._session = session
+        self._history = history
+        self._reporter = reporter
+        self._max_buffered = max_buffered
+        self._alarm = Alarm()
+        self._by_item = BoundedDict[str, Utterance](2 * _MAX_QUEUED)  # the current session's, for late audio and text
+        self._latest: Utterance | None = None  # of the active response
+        self._asked_at: float | None = None  # when the caller finished the turn that has not been answered yet
+
+    @property
+    def playing(self) -> bool:
+        return self._pump.playing
 
     @property
     def ahead_of_session(self) -> bool:
-        """Something is playing that the serving session will learn of only once it has been heard."""
-        return any(utterance.item_id is None for utterance in self.pump.utterances)
+        """Something is playing that the current session will learn of only once it has been heard."""
+        return any(utterance.item_id is None for utterance in self._pump.utterances)
 
-    def audio(self, item_id: str, audio: bytes, now: float, *, wanted: bool) -> bool:
-        """Play more of an item if it is ``wanted``. Returns False if there is no room for it."""
-        utterance = self._item(item_id)
-        seconds, is_new = utterance.format.seconds(len(audio)), not utterance.generated
-        if utterance.heard is None:
-            utterance.generated += seconds
-        room = self.pump.buffered + seconds <= self._max_buffered
-        room = room and not (is_new and len(self.pump.utterances) >= _MAX_ITEMS)
-        if wanted and room and utterance.open:
-            utterance.unsent += audio
-            if is_new:
-                utterance.entry = self._history.reserve()
-                self.pump.enqueue(utterance)
-                self._latest = utterance
-            self.pump.nudge(now)
-            return True
-        self._reporter.count("agent_audio_dropped_ms", round(seconds * 1000))
-        if is_new and utterance.heard is None:
-            utterance.heard, utterance.open = 0.0, False
+    async def run(self) -> NoReturn:
+        await self._alarm.run(self._play_due)
+
+    def advance(self, now: float) -> None:
+        """Send the audio that is due, and record the utterances that have finished."""
+        self._alarm.move_to(self._play_due(now))
+
+    def mark_echoed(self, name: str, now: float) -> None:
+        self._pump.mark_echoed(name, now)
+        if self._pump.draining:
+            self.advance(now)
+
+    def time_answer_from(self, at: float | None) -> None:
+        """The next utterance answers a turn that ended ``at``, or with None, no turn."""
+        self._asked_at = at
+
+    def add_audio(self, item_id: str, audio: bytes, now: float) -> bool:
+        """Play more of an item. Returns False, and drops the audio, if there is no room for it."""
+        utterance = self._utterance(item_id)
+        has_room = self._pump.buffered + utterance.seconds_of(audio) <= self._max_buffered
+        if utterance.entry is None and len(self._pump.utterances) >= _MAX_QUEUED:
+            has_room = False
+        if not (has_room and utterance.open):
+            self.drop_audio(item_id, audio)
+            return has_room
+        utterance.add_audio(audio)
+        if utterance.entry is None:
+            utterance.place(self._history.reserve())
+            self._pump.enqueue(utterance)
+            self._latest = utterance
+        self.advance(now)
+        return True
+
+    def drop_audio(self, item_id: str, audio: bytes) -> None:
+        """Account for audio that will not play. If none of its item will, the provider is told so."""
+        utterance = self._utterance(item_id)
+        seconds = utterance.seconds_of(audio)
+        utterance.add_unplayed(seconds)
+        self._count_dropped(seconds)
+        if utterance.entry is None and not utterance.over:
+            utterance.finish(0.0)
             self._truncate(utterance, "")
-        return room or not wanted
 
-    def text(self, item_id: str, text: str) -> None:
-        utterance = self._item(item_id)
-        if utterance.heard is not None and utterance.interrupted:
+    def add_text(self, item_id: str, text: str) -> None:
+        utterance = self._utterance(item_id)
+        if utterance.over and utterance.interrupted:
             return  # the cut is already on record, with the application and perhaps with a new session
-        utterance.text = (utterance.text + text)[:_MAX_TEXT]
-        if utterance.heard is not None:
+        utterance.add_text(text)
+        if utterance.over:
             self._record(utterance)
         elif utterance.whole:
-            self._draft(utterance)
+            self._announce_text(utterance)
 
     def item_done(self, item_id: str, now: float) -> None:
-        if (utterance := self._items.get(item_id)) is not None:
-            self._close(utterance, whole=True)
-            self.pump.nudge(now)
+        if (utterance := self._by_item.get(item_id)) is not None:
+            self._complete(utterance)
+            self.advance(now)
 
     def response_done(self, now: float, *, whole: bool) -> None:
         """No more audio is coming. What has arrived plays out."""
-        for utterance in self.pump.utterances:
-            if utterance.open:
-                self._close(utterance, whole=whole)
-            elif utterance is self._latest and not whole:
-                utterance.whole = False  # services call an item done even when a failure is what ended it
+        for utterance in self._pump.utterances:
+            if whole and utterance.open:
+                self._complete(utterance)
+            # Services call an item done even when a failure is what ended it, so the latest is not whole either.
+            elif not whole and (utterance.open or utterance is self._latest):
+                utterance.close(whole=False)
         self._latest = None
-        self.pump.nudge(now)
+        self.advance(now)
 
     def play(self, clip: Clip, text: str, now: float) -> None:
-        utterance = Utterance(clip.format, None, self._history.reserve(unknown=True), text, bytearray(clip.audio))
-        utterance.generated = clip.seconds
-        self.pump.enqueue(utterance)
-        self._close(utterance, whole=True)
-        self.pump.nudge(now)
+        """Play audio that did not come from the session. The session is told ``text``, as far as it was heard."""
+        utterance = Utterance(clip.format, None)
+        utterance.place(self._history.reserve(unknown_to_session=True))
+        utterance.add_audio(clip.audio)
+        utterance.add_text(text)
+        self._pump.enqueue(utterance)
+        self._complete(utterance)
+        self.advance(now)
+
+    def cut(self, now: float) -> None:
+        """Stop at once, and record what was heard."""
+        for progress in self._pump.cut(now):
+            self._note(progress, now)
 
     def session_lost(self, now: float) -> None:
-        for utterance in self.pump.utterances:
-            utterance.item_id = None
-        self._items.clear()
+        for utterance in self._pump.utterances:
+            utterance.session_lost()
+        self._by_item.clear()
         self.response_done(now, whole=False)
 
-    def started(self, utterance: Utterance, now: float) -> None:
-        delay = None if self.answering_since is None else round(max(0.0, now - self.answering_since), 4)
-        self.answering_since = None
-        self._reporter.emit(AgentStarted(utterance.entry, delay))
-        self._wake()
+    def _play_due(self, now: float) -> float:
+        for progress in self._pump.advance(now):
+            self._note(progress, now)
+        self.send_at = self._pump.send_at
+        return self._pump.deadline
 
-    def finished(self, utterance: Utterance) -> None:
-        if unplayed := utterance.format.seconds(len(utterance.unsent)) + utterance.sent - (utterance.heard or 0.0):
-            self._reporter.count("agent_audio_dropped_ms", max(0, round(unplayed * 1000)))
-        self.utterances_heard += bool(utterance.heard)
-        self._record(utterance)
-        self._wake()
+    def _note(self, progress: Progress, now: float) -> None:
+        utterance, heard = progress
+        assert utterance.entry is not None
+        if heard is None:
+            delay = None if self._asked_at is None else round(max(0.0, now - self._asked_at), 4)
+            self._asked_at = None
+            self._reporter.emit(AgentStarted(utterance.entry, delay))
+        else:
+            self._count_dropped(utterance.finish(heard))
+            self.utterances_heard += bool(utterance.heard)
+            self._record(utterance)
 
-    def _item(self, item_id: str) -> Utterance:
-        if (utterance := self._items.get(item_id)) is None:
-            utterance = self._items[item_id] = Utterance(self._serving.config.output_format, item_id)
-            if len(self._items) > 2 * _MAX_ITEMS:
-                del self._items[next(iter(self._items))]
+    def _utterance(self, item_id: str) -> Utterance:
+        if (utterance := self._by_item.get(item_id)) is None:
+            utterance = self._by_item[item_id] = Utterance(self._session.config.output_format, item_id)
         return utterance
 
-    def _close(self, utterance: Utterance, *, whole: bool) -> None:
-        if utterance.heard is None and not utterance.whole:
-            utterance.open, utterance.whole = False, whole
-            if whole:
-                self._draft(utterance)
+    def _complete(self, utterance: Utterance) -> None:
+        if not (utterance.over or utterance.whole):
+            utterance.close(whole=True)
+            self._announce_text(utterance)
 
-    def _draft(self, utterance: Utterance) -> None:
-        if utterance.text and utterance.entry >= 0:
+    def _announce_text(self, utterance: Utterance) -> None:
+        if utterance.text and utterance.entry is not None:
             self._reporter.emit(AgentDrafted(utterance.text.strip(), utterance.entry))
 
     def _record(self, utterance: Utterance) -> None:
-        heard, text, unheard = utterance.heard or 0.0, utterance.text.strip(), ""
+        if utterance.entry is None:
+            return
+        heard = utterance.heard or 0.0
+        text = utterance.text.strip()
+        unheard = ""
         if utterance.interrupted:
             text, unheard = split_heard(text, heard, utterance.generated, whole=utterance.whole)
             self._truncate(utterance, text)
@@ -146,5 +184,8 @@ class Voice:
         self._reporter.emit(AgentSaid(text, utterance.entry, utterance.interrupted, unheard))
 
     def _truncate(self, utterance: Utterance, text: str) -> None:
-        if utterance.item_id is not None and self._serving.capabilities.truncation:
-            self._serving.send(Truncate(utterance.item_id, utterance.heard or 0.0, text))
+        if utterance.item_id is not None and self._session.capabilities.truncation:
+            self._session.send(Truncate(utterance.item_id, utterance.heard or 0.0, text))
+
+    def _count_dropped(self, seconds: float) -> None:
+        self._reporter.count("agent_audio_dropped_ms", round(seconds * 1000))

@@ -1,13 +1,15 @@
 """How much of the agent's audio the caller has heard.
 
 A position is seconds into all the audio sent on this call. Audio is laid on an ideal timeline, on which each chunk
-starts when it is sent or when the one before it ends. The real line runs ``delay`` behind that, and every echoed mark
+starts when it is sent or when the one before it ends. Real playback runs ``delay`` behind that, and every echoed mark
 measures the delay anew.
 """
 
 from collections import deque
 from math import inf
 from typing import NamedTuple
+
+from brisvox._containers import BoundedDict
 
 MARK_PATIENCE = 2.0
 """How long a missing mark means "not played yet". After that it is taken as lost, and the clock decides."""
@@ -25,13 +27,13 @@ class Playout:
         self.dry_at = -inf
         """When the audio sent so far runs out, on the ideal timeline."""
         self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
-        self._marks: dict[str, _Point] = {}
+        self._marks = BoundedDict[str, _Point](256)
         self._marks_made = 0
-        self._certain = 0.0
+        self._certain = 0.0  # the position up to which a mark has confirmed playback
 
     @property
     def unconfirmed(self) -> bool:
-        """Only the clock says that the last audio has played, so a slow line may still hold some."""
+        """Only the clock says that the last audio has played, so a slow connection may still hold some."""
         return self.sent > self._certain
 
     def add(self, seconds: float, now: float) -> float:
@@ -48,21 +50,21 @@ class Playout:
         self._marks_made += 1
         name = str(self._marks_made)
         self._marks[name] = _Point(self.sent, self.dry_at)
-        if len(self._marks) > 256:
-            del self._marks[next(iter(self._marks))]
         return name
 
     def echoed(self, name: str, now: float) -> None:
         if name not in self._marks:
             return
         point = self._marks[name]
-        while self._marks.pop(next(iter(self._marks))) is not point:
-            pass
+        while name in self._marks:  # marks come back in order, so any before this one were lost
+            del self._marks[next(iter(self._marks))]
         self._certain = point.position
         self.delay = max(0.0, now - point.ideal_time)
 
     def heard(self, now: float) -> float:
-        ideal_now, position = now - self.delay, self.sent
+        """The position that playback has reached."""
+        ideal_now = now - self.delay
+        position = self.sent
         for run in reversed(self._runs):
             if run.ideal_time <= ideal_now:
                 position = min(position, run.position + ideal_now - run.ideal_time)
@@ -90,4 +92,5 @@ class Playout:
         """The far end dropped what it had not played. Carriers echo those marks too, so they are forgotten."""
         self._marks.clear()
         self._runs.clear()
-        self._certain, self.dry_at = self.sent, -inf
+        self._certain = self.sent
+        self.dry_at = -inf

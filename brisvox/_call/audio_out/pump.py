@@ -3,27 +3,21 @@
 from collections import deque
 from collections.abc import Sequence
 from math import inf
-from typing import NoReturn, Protocol
+from typing import NamedTuple, Protocol
 
-from brisvox._alarm import Alarm
 from brisvox._call.audio_out.playout import Playout
 from brisvox._call.audio_out.utterance import Utterance
 from brisvox._types.transport import Transport
 from brisvox.audio import Converter
 
 FRAME = 0.02
-_CHUNK, _LEAD = 0.2, 0.3  # where the far end can clear; otherwise one frame, one frame ahead
+# Where the far end can clear, chunks of this length go this far ahead of playback. Otherwise both are one frame.
+_CHUNK = 0.2
+_LEAD = 0.3
 _NEARLY_DRY = 0.1  # with less than this queued at the far end, a short chunk is not worth waiting to fill
-_SLACK = 0.03
+_SLACK = 0.03  # how long a chunk that is due may wait for the caller's next frame, which saves waking a task
 _MARK_EVERY = 0.1
 _CONGESTED_RETRY = 0.05
-
-
-class PumpListener(Protocol):
-    def started(self, utterance: Utterance, now: float) -> None: ...
-
-    def finished(self, utterance: Utterance) -> None:
-        """``utterance.heard`` is set."""
 
 
 class Tap(Protocol):
@@ -34,30 +28,42 @@ class Tap(Protocol):
     def cleared(self, at: float) -> None: ...
 
 
+class Progress(NamedTuple):
+    """An utterance has started if ``heard`` is None. Otherwise it has ended, with that many seconds heard."""
+
+    utterance: Utterance
+    heard: float | None
+
+
 class Pump:
     """Plays utterances in order. Audio is converted as it is sent, so what a barge-in drops costs nothing."""
 
-    def __init__(self, transport: Transport, listener: PumpListener, taps: Sequence[Tap]) -> None:
-        self._transport, self._listener, self._taps = transport, listener, taps
-        self._format = transport.capabilities.output_format
-        self._chunk, self._lead = (_CHUNK, _LEAD) if transport.capabilities.clear else (FRAME, FRAME)
-        self._slack = _SLACK if transport.capabilities.clear else 0.0
-        self.due = inf
-        """When more audio should go. A nudge soon after this, as at the caller's next frame, saves waking the task."""
+    def __init__(self, transport: Transport, playout: Playout, taps: Sequence[Tap]) -> None:
+        self.send_at = inf
+        """When more audio can go."""
+        self.deadline = inf
+        """When ``advance`` must next run."""
+        self._transport = transport
+        self._capabilities = transport.capabilities
+        self._format = self._capabilities.output_format
+        self._playout = playout
+        self._taps = taps
+        can_clear = self._capabilities.clear
+        self._chunk = _CHUNK if can_clear else FRAME
+        self._lead = _LEAD if can_clear else FRAME
+        self._slack = _SLACK if can_clear else 0.0
         self._sending = deque[Utterance]()
         self._draining = deque[Utterance]()  # all sent, not all heard
         self._converter: Converter | None = None
-        self._unmarked = 0.0
-        self._playout = Playout()
-        self._alarm = Alarm()
+        self._unmarked = 0.0  # seconds sent since the last mark
 
     @property
     def playing(self) -> bool:
         return bool(self._sending or self._draining)
 
     @property
-    def line_delay(self) -> float:
-        return self._playout.delay
+    def draining(self) -> bool:
+        return bool(self._draining)
 
     @property
     def utterances(self) -> list[Utterance]:
@@ -66,92 +72,86 @@ class Pump:
     @property
     def buffered(self) -> float:
         """Seconds of audio not yet sent."""
-        return sum(utterance.format.seconds(len(utterance.unsent)) for utterance in self._sending)
-
-    async def run(self) -> NoReturn:
-        await self._alarm.run(self._advance)
+        return sum(utterance.unsent for utterance in self._sending)
 
     def enqueue(self, utterance: Utterance) -> None:
         self._sending.append(utterance)
 
-    def nudge(self, now: float) -> None:
-        """An utterance got audio or was closed, or ``due`` has come."""
-        self._alarm.move_to(self._advance(now))
+    def mark_echoed(self, name: str, now: float) -> None:
+        self._playout.echoed(name, now)
 
-    def echoed(self, mark: str, now: float) -> None:
-        self._playout.echoed(mark, now)
-        if self._draining:
-            self.nudge(now)
+    def advance(self, now: float) -> list[Progress]:
+        """Send what is due, and find what has finished playing."""
+        progress: list[Progress] = []
+        self.send_at = self._send_due(now, progress)
+        self.deadline = self.send_at + self._slack
+        while self._draining:
+            utterance = self._draining[0]
+            over_at = self._playout.over_at(utterance.position + utterance.sent - 1e-6)
+            if now < over_at:
+                self.deadline = min(self.deadline, over_at)
+                break
+            progress.append(Progress(self._draining.popleft(), utterance.sent))
+        return progress
 
-    def cut(self, now: float) -> None:
-        """Stop at once, and finish every utterance with what was heard of it."""
-        playout, utterances = self._playout, self.utterances
-        position = playout.sent
-        if self._transport.capabilities.clear and (utterances or playout.unconfirmed):
-            position = playout.heard(now)
+    def cut(self, now: float) -> list[Progress]:
+        """Stop at once, and end every utterance with what was heard of it."""
+        utterances = self.utterances
+        position = self._playout.sent
+        if self._capabilities.clear and (utterances or self._playout.unconfirmed):
+            position = self._playout.heard(now)
             self._transport.clear()
-            playout.clear()
+            self._playout.clear()
             for tap in self._taps:
                 tap.cleared(now)
         self._sending.clear()
         self._draining.clear()
-        self._converter, self._unmarked = None, 0.0
-        for utterance in utterances:
-            self._finish(utterance, max(0.0, min(utterance.sent, position - utterance.start)))
+        self._converter = None
+        self._unmarked = 0.0
+        self.send_at = self.deadline = inf
+        return [Progress(each, max(0.0, min(each.sent, position - each.position))) for each in utterances]
 
-    def _advance(self, now: float) -> float:
-        self.due = self._send_due(now)
-        due = self.due + self._slack
-        while self._draining:
-            utterance = self._draining[0]
-            if now < (over_at := self._playout.over_at(utterance.start + utterance.sent - 1e-6)):
-                return min(due, over_at)
-            self._finish(self._draining.popleft(), utterance.sent)
-        return due
-
-    def _send_due(self, now: float) -> float:
-        """Send what is due. Returns when more will be, unless that depends on audio still to come."""
+    def _send_due(self, now: float, progress: list[Progress]) -> float:
+        """Returns when more will be due, unless that depends on audio still to come."""
         while self._sending:
-            utterance, dry_at = self._sending[0], self._playout.dry_at
-            ready = utterance.format.seconds(len(utterance.unsent))
-            if utterance.open and ready < FRAME:
+            utterance = self._sending[0]
+            ready = utterance.unsent
+            growing = utterance.open
+            if growing and ready < FRAME:
                 return inf
-            lead = min(self._lead, _NEARLY_DRY) if utterance.open and ready < self._chunk else self._lead
-            if ready and dry_at - lead > now:
-                return dry_at - lead
+            lead = min(self._lead, _NEARLY_DRY) if growing and ready < self._chunk else self._lead
+            if ready and (due := self._playout.dry_at - lead) > now:
+                return due
             if self._transport.congested:
                 return now + _CONGESTED_RETRY
+            if utterance.started_at is None:
+                progress.append(Progress(utterance, None))
             self._send_chunk(utterance, now)
         return inf
 
     def _send_chunk(self, utterance: Utterance, now: float) -> None:
-        playout, source, unsent = self._playout, utterance.format, utterance.unsent
-        if self._converter is None or self._converter.source != source:
-            self._converter = Converter(source, self._format)
-        size = source.size(self._chunk)
-        audio = self._converter.convert(bytes(unsent[:size]))
-        del unsent[:size]
-        if last := not (unsent or utterance.open):
+        if self._converter is None or self._converter.source != utterance.format:
+            self._converter = Converter(utterance.format, self._format)
+        audio = self._converter.convert(utterance.take_audio(self._chunk))
+        is_last = not (utterance.open or utterance.unsent)
+        if is_last:
             audio += self._converter.flush()
             self._draining.append(self._sending.popleft())
-        if first := utterance.started_at is None:
-            utterance.start = playout.sent
         seconds = self._format.seconds(len(audio))
-        at = playout.add(seconds, now)
-        utterance.sent += seconds
-        self._unmarked += seconds
-        mark = None
-        if self._transport.capabilities.marks and self._unmarked and (last or self._unmarked >= _MARK_EVERY - 0.01):
-            mark, self._unmarked = playout.mark(), 0.0
+        position = self._playout.sent
+        at = self._playout.add(seconds, now)
+        if utterance.started_at is None:
+            utterance.start(position, at + self._playout.delay)
+        utterance.add_sent(seconds)
+        mark = self._mark_after(seconds, is_last)
         if audio or mark:
             self._transport.send_audio(audio, mark)
         for tap in self._taps if audio else ():
             tap.played(audio, at)
-        if first:
-            utterance.started_at = at + playout.delay
-            self._listener.started(utterance, now)
 
-    def _finish(self, utterance: Utterance, heard: float) -> None:
-        utterance.heard, utterance.open = min(heard, utterance.generated), False
-        self._listener.finished(utterance)
-        utterance.unsent.clear()
+    def _mark_after(self, seconds: float, is_last: bool) -> str | None:
+        self._unmarked += seconds
+        if not (self._capabilities.marks and self._unmarked and (is_last or self._unmarked >= _MARK_EVERY - 0.01)):
+            return None
+        self._unmarked = 0.0
+        return self._playout.mark()

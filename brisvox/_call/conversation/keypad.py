@@ -1,81 +1,72 @@
 """Groups keypad digits."""
 
-from collections.abc import Callable
 from math import inf
 
-import attrs
-import trio
-
+from brisvox._call.requests import Collection
 from brisvox._types.agent import Keypad
 
 
-@attrs.define
-class _Collector:
-    length: int | None
-    digits: str = ""
-    done: trio.Event = attrs.Factory(trio.Event)
+class DigitGroups:
+    """A finished group goes to whoever is collecting one. Any other is returned by the method that finished it."""
 
-
-class Keys:
-    """A group goes to whoever is collecting one, or else to ``on_group``."""
-
-    def __init__(self, rules: Callable[[], Keypad], on_group: Callable[[str], None], wake: Callable[[], None]) -> None:
-        self.pressed_at, self.presses = -inf, 0
-        self._rules, self._on_group, self._wake = rules, on_group, wake
+    def __init__(self) -> None:
+        self.pressed_at = -inf
+        self.presses = 0
         self._digits = ""
-        self._collector: _Collector | None = None
+        self._collection: Collection | None = None
 
     @property
     def collecting(self) -> bool:
-        return self._collector is not None and not self._collector.done.is_set()
+        return self._collection is not None and not self._collection.finished
 
-    def press(self, digit: str, now: float) -> None:
-        self.pressed_at, self.presses = now, self.presses + 1
-        if digit == self._rules().terminator:
-            self._end_group()
-        else:
-            self._digits += digit
-            self._end_if_full()
-        self._wake()
+    def press(self, key: str, rules: Keypad, now: float) -> str:
+        self.pressed_at = now
+        self.presses += 1
+        if key == rules.terminator:
+            return self._end_group()
+        self._digits += key
+        return self._end_if_full(rules)
 
-    def advance(self, now: float) -> float:
-        if self._digits and now >= self.pressed_at + self._rules().pause:
-            self._end_group()
-        return self.pressed_at + self._rules().pause if self._digits else inf
+    def expire(self) -> str:
+        """The deadline has come: the pause has ended the group, or no key came."""
+        group = self._end_group()
+        self._end_collection()
+        return group
 
-    async def collect(self, length: int | None, wait: float) -> str:
-        """A later collector takes over from an earlier one, which gets nothing."""
-        self.close()
-        collector = self._collector = _Collector(length)
-        try:
-            self._end_if_full()
-            with trio.move_on_after(wait):
-                await collector.done.wait()
-            if self._digits:  # the pause between keys bounds the rest
-                await collector.done.wait()
-            return collector.digits
-        finally:
-            if self._collector is collector:
-                # Cancelled part way through a PIN, of which neither half may go to the model.
-                self._collector = collector if self._digits else None
-                collector.done.set()
-            self._wake()
+    def deadline(self, rules: Keypad) -> float:
+        if self._digits:
+            return self.pressed_at + rules.pause
+        return inf if self._collection is None else self._collection.give_up_at
+
+    def start_collecting(self, collection: Collection, rules: Keypad) -> None:
+        """A later collection takes over from an earlier one, which gets nothing."""
+        self._end_collection()
+        self._collection = collection
+        self._end_if_full(rules)
+
+    def stop_collecting(self, collection: Collection) -> None:
+        """If the caller is part way through a PIN, the collection stays, so that neither half goes to the model."""
+        collection.finish()
+        if collection is self._collection and not self._digits:
+            self._collection = None
 
     def close(self) -> None:
-        if self._collector is not None:
-            self._collector.done.set()
-            self._collector = None
+        self._digits = ""
+        self._end_collection()
 
-    def _end_if_full(self) -> None:
-        if len(self._digits) >= ((self._collector and self._collector.length) or self._rules().length):
-            self._end_group()
+    def _end_if_full(self, rules: Keypad) -> str:
+        length = (self._collection and self._collection.length) or rules.length
+        return self._end_group() if len(self._digits) >= length else ""
 
-    def _end_group(self) -> None:
-        digits, self._digits = self._digits, ""
-        if not digits:
-            return
-        if self._collector is None:
-            self._on_group(digits)
-        else:
-            self._collector.digits = digits[: self._collector.length]
-            self.close()
+    def _end_group(self) -> str:
+        group = self._digits
+        self._digits = ""
+        if group and self._collection is not None:
+            self._end_collection(group)
+            return ""
+        return group
+
+    def _end_collection(self, digits: str = "") -> None:
+        if self._collection is not None:
+            self._collection.finish(digits)
+            self._collection = None

@@ -1,93 +1,70 @@
-"""What the application asks the agent to say, one thing at a time, each when the floor is free."""
+"""What the agent has been asked to say, one thing at a time."""
 
 from collections import deque
-from typing import Literal
 
-import attrs
-import trio
-
-from brisvox._call.conversation.responses import Want
-from brisvox._call.conversation.turn_taking import Turns
-from brisvox.audio import Clip
-from brisvox.errors import BrisvoxError
-
-Heard = Literal["heard", "cut", "unspoken"]
-_MAX_QUEUED = 32
+from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.requests import Heard, Prompt
 
 
-@attrs.define(eq=False)
-class Speech:
-    text: str
-    """Instructions for the model, or the words of ``clip``."""
-    clip: Clip | None = None
-    protected: bool = False
-    opening: bool = False
-    """A greeting or a prompt, which is pointless once the caller has spoken."""
-    outcome: Heard = "unspoken"
-    done: trio.Event = attrs.Factory(trio.Event)
+class PromptQueue:
+    def __init__(self, speech: AgentSpeech) -> None:
+        self._speech = speech
+        self._waiting = deque[Prompt]()
+        self._current: Prompt | None = None
+        self._heard_before = 0  # the count of utterances heard, when the current prompt began
 
-
-class Speeches:
-    def __init__(self, turns: Turns) -> None:
-        self._turns = turns
-        self._queue = deque[Speech]()
-        self._current: Speech | None = None
-        self._epoch = turns.epoch
-        self._heard_before = 0
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     @property
     def pending(self) -> bool:
-        return self._current is not None or bool(self._queue)
+        return self._current is not None or bool(self._waiting)
 
     @property
     def protected(self) -> bool:
-        current = self._current
-        return (current is not None and current.protected) or any(s.protected and s.opening for s in self._queue)
+        """A protected greeting counts while it waits too, or the caller's "Hello?" would withdraw it."""
+        if self._current is not None and self._current.protected:
+            return True
+        return bool(self._waiting) and any(prompt.protected and prompt.opening for prompt in self._waiting)
 
     @property
-    def greeting_waits(self) -> bool:
-        return any(speech.opening for speech in self._queue)
+    def opening_waits(self) -> bool:
+        return any(prompt.opening for prompt in self._waiting)
 
-    def add(self, speech: Speech) -> None:
-        self._queue.append(speech)
+    def add(self, prompt: Prompt, *, before_opening: bool = False) -> None:
+        if before_opening and self.opening_waits:
+            self._waiting.insert(len(self._waiting) - 1, prompt)
+        else:
+            self._waiting.append(prompt)
 
-    def check_room(self) -> None:
-        if len(self._queue) >= _MAX_QUEUED:
-            raise BrisvoxError(f"{_MAX_QUEUED} replies are already waiting: await one before asking for the next")
+    def withdraw(self, prompt: Prompt) -> None:
+        """Forget a prompt that has not begun."""
+        if prompt in self._waiting:
+            self._waiting.remove(prompt)
+            prompt.finish("unspoken")
 
-    def withdraw(self, speech: Speech) -> None:
-        """Forget a speech that has not begun."""
-        if speech in self._queue:
-            self._queue.remove(speech)
-            speech.done.set()
+    def begin_next(self) -> Prompt | None:
+        if self._current is not None or not self._waiting:
+            return None
+        self._current = self._waiting.popleft()
+        self._heard_before = self._speech.utterances_heard
+        return self._current
 
-    def advance(self, now: float) -> None:
-        turns = self._turns
-        if turns.epoch != self._epoch:
-            self._epoch = turns.epoch
-            self._finish("cut")
-            for speech in [speech for speech in self._queue if speech.opening]:
-                self.withdraw(speech)
-        if not turns.idle:
-            return
-        self._finish("heard")
-        if self._queue:
-            speech = self._current = self._queue.popleft()
-            self._heard_before = turns.voice.utterances_heard
-            if speech.clip is None:
-                turns.responses.owe(Want(speech.text))
-            else:
-                turns.voice.play(speech.clip, speech.text, now)
-            turns.wake()
+    def finish(self, outcome: Heard) -> bool:
+        """End the current prompt, if there is one. It is "unspoken" if nothing played, whatever ``outcome`` says."""
+        if self._current is None:
+            return False
+        self._current.finish(outcome if self._speech.utterances_heard > self._heard_before else "unspoken")
+        self._current = None
+        return True
+
+    def caller_took_turn(self) -> None:
+        self.finish("cut")
+        for prompt in [prompt for prompt in self._waiting if prompt.opening]:
+            self.withdraw(prompt)
 
     def close(self) -> None:
-        self._finish("cut")
-        while self._queue:
-            self.withdraw(self._queue[0])
-
-    def _finish(self, outcome: Heard) -> None:
-        if (speech := self._current) is not None:
-            self._current = None
-            if self._turns.voice.utterances_heard > self._heard_before:
-                speech.outcome = outcome
-            speech.done.set()
+        self.finish("cut")
+        while self._waiting:
+            self.withdraw(self._waiting[0])

@@ -1,214 +1,133 @@
-"""What the application and its tools ask of a call: greeting, goodbye, transfer, hand-off, keypad and silence."""
+"""What the agent does besides answering: greetings and other prompts, hand-offs, hanging up and transferring."""
 
 from collections.abc import Callable
 from math import inf
 
 import attrs
-import trio
 
-from brisvox._call.conversation.keypad import Keys
-from brisvox._call.conversation.prompts import Speech, Speeches
-from brisvox._call.conversation.responses import Want
-from brisvox._call.conversation.turn_taking import Turns
-from brisvox._call.session.manager import Link
-from brisvox._call.setup import check_agent
+from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.prompts import PromptQueue
+from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
+from brisvox._call.conversation.state import ConversationState, Phase
+from brisvox._call.conversation.texts import TextQueue
+from brisvox._call.inputs import End, HangUp, Input, Transfer
+from brisvox._call.requests import Prompt
+from brisvox._call.session.manager import SessionManager
+from brisvox._call.shared.current_agent import CurrentAgent
+from brisvox._call.shared.reporter import Reporter
 from brisvox._types.agent import Agent
-from brisvox._types.caller import checked_number
-from brisvox._types.entries import CallerTurn, Note
-from brisvox._types.events import DigitsPressed, HandedOff
-from brisvox._types.report import EndReason
-from brisvox._types.transport import Transport
-from brisvox.errors import ConfigError, TransportError
+from brisvox._types.events import HandedOff
+from brisvox._types.options import CallOptions
 
-MAX_TEXT = 4000
-_TRANSFER_TIMEOUT = 15.0
 _TIME_IS_UP = "The call has reached its time limit. Tell the caller so in one sentence, and say goodbye."
 _TRANSFER_FAILED = "The transfer failed and cannot be tried again. The caller is still with you; tell them so."
 
 
-@attrs.define
-class _Ending:
-    reason: EndReason
-    deadline: float
-    number: str | None = None
-    dialling: bool = False
+@attrs.define(kw_only=True, eq=False)
+class Steering:
+    _state: ConversationState
+    _activity: Activity
+    _prompts: PromptQueue
+    _responses: ResponseTracker
+    _texts: TextQueue
+    _speech: AgentSpeech
+    _agent: CurrentAgent
+    _sessions: SessionManager
+    _reporter: Reporter
+    _options: CallOptions
+    _started_at: float
+    _post: Callable[[Input], None]
+    _dial: Callable[[str], None]
+    """Queues a transfer for the engine to carry out."""
 
+    def __attrs_post_init__(self) -> None:
+        self._greet(self._agent.agent)
 
-class Control:
-    """Implements ``CallControls``."""
+    def add_prompt(self, prompt: Prompt) -> None:
+        self._prompts.add(prompt, before_opening=self._state.phase is Phase.STARTING)
 
-    def __init__(
-        self, agent: Agent, transport: Transport, turns: Turns, link: Link, end: Callable[[EndReason], None]
-    ) -> None:
-        self.agent = agent
-        self.speeches = Speeches(turns)
-        self.keys = Keys(lambda: self.agent.keypad, self._digits, turns.wake)
-        self.idle_since = inf
-        self._transport, self._turns, self._link, self._end = transport, turns, link, end
-        self._time_up_at = trio.current_time() + turns.options.max_duration
-        self._next_agent: tuple[Agent, bool] | None = None  # and whether it is a hand-off
-        self._ending: _Ending | None = None
-        self._transfer_tried = self._greeted = self._closed = False
-        self._prompts = (0, 0)  # the caller's turns and key presses so far, and the prompts given since the last
-        turns.desk.tools = {tool.spec.name: tool for tool in agent.tools}
-        turns.desk.before_answers = self._before_answers
-        turns.uplink.muted = agent.protect_greeting and bool(agent.greeting)
+    def hang_up(self, request: HangUp, now: float) -> None:
+        if self._state.request_hang_up(request, now) and (goodbye := self._state.take_goodbye()):
+            self._prompts.add(Prompt(goodbye))
 
-    @property
-    def latest_agent(self) -> Agent:
-        return self.agent if self._next_agent is None else self._next_agent[0]
+    def transfer(self, request: Transfer, now: float) -> None:
+        if self._state.request_transfer(request.number, now) and request.announcement:
+            self._prompts.add(Prompt(request.announcement))
 
-    @property
-    def winding_down(self) -> bool:
-        return self._ending is not None
-
-    def say(self, speech: Speech) -> None:
-        self.speeches.add(speech)
-        if self._closed:
-            self.speeches.close()
-        self._turns.wake()
-
-    def hang_up(self, reason: EndReason = "hung_up", goodbye: str | None = None) -> None:
-        self._wind_down(reason, goodbye, None)
-
-    def transfer(self, number: str, announcement: str | None = None) -> None:
-        if not self._transport.capabilities.transfer:
-            raise ConfigError("this transport cannot transfer calls: use a carrier's, with its account")
-        if self._transfer_tried:
-            raise ConfigError("a call can be transferred only once, because a failed attempt may still take effect")
-        self._wind_down("transferred", announcement, checked_number(number))
-
-    def hand_off(self, agent: Agent, *, announce: bool = True) -> None:
-        check_agent(agent, self._link.providers, self._transport.capabilities)
-        self._next_agent = agent, announce or (self._next_agent is not None and self._next_agent[1])
-        self._turns.wake()
-
-    def note(self, text: str) -> None:
-        self._turns.desk.queue(Note(checked_text(text), self._turns.reporter.since_start(trio.current_time())))
-
-    def typed(self, text: str) -> None:
-        """A caller's turn in writing, which interrupts as speech would."""
-        turns, now = self._turns, trio.current_time()
-        if not turns.uplink.muted:
-            turns.interrupt(now, cancel=True)
-            turns.voice.answering_since = now
-        turns.desk.queue(CallerTurn(text, turns.reporter.since_start(now)))
-
-    async def collect_digits(self, length: int | None = None, *, wait: float = 20.0) -> str:
-        if not self._transport.capabilities.keypad:
-            raise ConfigError("this transport has no keypad")
-        if length is not None and not 1 <= length <= 256:
-            raise ConfigError("collect from 1 to 256 digits")
-        return await self.keys.collect(length, 0 if self._closed else wait)
-
-    def advance(self, nursery: trio.Nursery, now: float) -> float:
-        """Act on what is due. Returns when to look again."""
-        turns = self._turns
-        if not self._greeted:  # not earlier, so that a notice asked for at the top of the call comes first
-            self._greeted = True
-            self._greet()
-        if not turns.generating:
-            self._change_agent()
-        if now >= self._time_up_at:
-            self._time_up_at = inf
-            self.hang_up("max_duration", _TIME_IS_UP)
-        keys_due = self.keys.advance(now)
-        self.speeches.advance(now)
-        self.idle_since = min(self.idle_since, now) if turns.idle and not self.speeches.pending else inf
-        due = self._watch_silence(now) if self._ending is None else self._finish_ending(self._ending, nursery, now)
-        turns.uplink.muted = (
-            self._ending is not None
-            or self.speeches.protected
-            or (not self.agent.interruptible and turns.voice.pump.playing)
-        )
-        return min(due, keys_due, self._time_up_at)
-
-    def close(self) -> None:
-        self._closed, self._next_agent = True, None
-        self.speeches.close()
-        self.keys.close()
-
-    def _greet(self) -> None:
-        if self.agent.greeting:
-            self.say(Speech(self.agent.greeting, protected=self.agent.protect_greeting, opening=True))
-
-    def _before_answers(self) -> bool:
-        """A new agent takes over before a round's answers go out, so that it is the one who responds to them."""
-        previous = self.agent
-        self._change_agent()
-        return self.agent is not previous and self.speeches.greeting_waits
-
-    def _change_agent(self) -> None:
-        if self._next_agent is None or self._turns.responses.in_flight:
+    def transfer_failed(self, cause: str, now: float) -> None:
+        self._reporter.problem("transfers_failed", cause)
+        if not self._state.transfer_failed(now):
             return
-        (self.agent, announce), self._next_agent = self._next_agent, None
-        self._turns.desk.tools = {tool.spec.name: tool for tool in self.agent.tools}
-        self._link.reconfigure()
-        if announce:
-            self._turns.reporter.emit(HandedOff(self.agent.name))
-            if self._turns.speaking_since is None:
-                self._greet()
+        self._texts.add_note(_TRANSFER_FAILED, now)
+        self._responses.owe(ResponseRequest())
+        if self._state.hang_up is not None:
+            self.hang_up(self._state.hang_up, now)
 
-    def _digits(self, digits: str) -> None:
-        self._turns.reporter.emit(DigitsPressed(digits))
-        if self.agent.keypad.in_report:
-            self._turns.reporter.digits.append(digits)
-        if self.agent.keypad.to_model:
-            self.typed(f"[keypad] {digits}")
+    def change_agent_for_answers(self, now: float) -> bool:
+        """A new agent takes over before a round's answers go out, so that it is the one who responds to them.
 
-    def _watch_silence(self, now: float) -> float:
-        silence, turns = self.agent.silence, self._turns
-        if silence is None or turns.desk.runner.working or self.keys.collecting:
-            return inf
-        if now < (due := max(self.idle_since, self.keys.pressed_at) + silence.after):
-            return due
-        activity = turns.epoch + self.keys.presses
-        prompts = self._prompts[1] if self._prompts[0] == activity else 0
-        self._prompts = activity, prompts + 1
-        if prompts < silence.prompts:
-            turns.reporter.count("silence_prompts")
-            self.say(Speech(silence.prompt, opening=True))
+        Returns whether its greeting will be that response.
+        """
+        return not self._responses.in_flight and self._change_agent() and self._prompts.opening_waits
+
+    # Rules. Each returns whether it did anything.
+
+    def change_agent(self, now: float) -> bool:
+        return not self._activity.generating and self._change_agent()
+
+    def finish_prompt(self, now: float) -> bool:
+        return self._prompts.pending and self._activity.between_turns and self._prompts.finish("heard")
+
+    def begin_prompt(self, now: float) -> bool:
+        if not (self._prompts.pending and self._activity.between_turns):
+            return False
+        if (prompt := self._prompts.begin_next()) is None:
+            return False
+        if prompt.clip is None:
+            self._responses.owe(ResponseRequest(prompt.text))
         else:
-            self.hang_up("silence", silence.goodbye)
-        return inf
+            self._speech.play(prompt.clip, prompt.text, now)
+        return True
 
-    def _wind_down(self, reason: EndReason, last_words: str | None, number: str | None) -> None:
-        """The first request stands, except that a transfer wins over a hang-up."""
-        if self._ending is not None and (number is None or self._ending.number is not None):
-            return
-        self._ending = _Ending(reason, trio.current_time() + self._turns.options.goodbye_timeout, number)
-        self._turns.desk.winding_down = self._turns.uplink.muted = True
-        if last_words:
-            self.say(Speech(last_words))
-        self._turns.wake()
+    def enforce_time_limit(self, now: float) -> bool:
+        if now < self._time_up_at():
+            return False
+        self.hang_up(HangUp("max_duration", _TIME_IS_UP), now)
+        return True
 
-    def _finish_ending(self, ending: _Ending, nursery: trio.Nursery, now: float) -> float:
-        if self.idle_since > now and now < ending.deadline:
-            return ending.deadline
-        if ending.number is None:
-            self._end(ending.reason)
-        elif not ending.dialling:
-            ending.dialling = self._transfer_tried = True
-            nursery.start_soon(self._dial, ending.number)
-        return inf
-
-    async def _dial(self, number: str) -> None:
-        try:
-            # A carrier may end the stream before it answers the request, which must not be mistaken for a hang-up.
-            with trio.fail_after(_TRANSFER_TIMEOUT, shield=True):
-                await self._transport.transfer(number)
-        except (TransportError, trio.TooSlowError) as error:
-            self._turns.reporter.problem("transfers_failed", str(error) or "the carrier did not answer")
-            self._ending, self._turns.desk.winding_down = None, False
-            self.note(_TRANSFER_FAILED)
-            self._turns.responses.owe(Want())
-            if self._time_up_at == inf:
-                self.hang_up("max_duration")
+    def close_call(self, now: float) -> bool:
+        """Hang up or transfer, once the agent has finished or has had its time."""
+        if (due := self._closing_due()) == inf or not (self._activity.idle or now >= due):
+            return False
+        if self._state.dial(now):
+            assert self._state.transfer_number is not None
+            self._dial(self._state.transfer_number)
         else:
-            self._end("transferred")
+            assert self._state.hang_up is not None
+            self._post(End(self._state.hang_up.reason))
+        return True
 
+    def deadline(self, now: float) -> float:
+        return min(self._time_up_at(), self._closing_due())
 
-def checked_text(text: str) -> str:
-    if not isinstance(text, str) or not text.strip() or len(text) > MAX_TEXT:
-        raise ConfigError(f"text for the model must be a string of 1 to {MAX_TEXT} characters")
-    return text
+    def _time_up_at(self) -> float:
+        return self._started_at + self._options.max_duration if self._state.hang_up is None else inf
+
+    def _closing_due(self) -> float:
+        waiting = self._state.phase in (Phase.HANGING_UP, Phase.TRANSFER_WAITING)
+        return self._state.phase_since + self._options.goodbye_timeout if waiting else inf
+
+    def _change_agent(self) -> bool:
+        if (change := self._agent.take_over()) is None:
+            return False
+        self._sessions.reconfigure()
+        if change.is_hand_off:
+            self._reporter.emit(HandedOff(change.agent.name))
+            if self._state.caller_quiet:
+                self._greet(change.agent)
+        return True
+
+    def _greet(self, agent: Agent) -> None:
+        if agent.greeting:
+            self._prompts.add(Prompt(agent.greeting, protected=agent.protect_greeting, opening=True))

@@ -1,121 +1,74 @@
-"""Between the tool runner and the conversation: answers and notes reach the history and the model, each once."""
+"""Between the tool runner and the conversation: each answer reaches the history and the model once."""
 
-from collections import deque
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Sequence
 
 import attrs
-import trio
 
-from brisvox._call.conversation.responses import Response, Responses, Want
-from brisvox._call.shared.current_session import Serving
+from brisvox._call.shared.current_agent import CurrentAgent
+from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.history import History
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.commands import AnswerTools
-from brisvox._types.entries import CallerTurn, Note, ToolUse
-from brisvox._types.events import CallerSaid, ToolFinished, ToolStarted
-from brisvox._types.tools import Tool, ToolAnswer, ToolCall, ToolRecord
+from brisvox._types.entries import ToolUse
+from brisvox._types.events import ToolFinished
+from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.tools._runner import ToolRunner
 
-_MAX_WAITING = 64
+
+@attrs.frozen
+class _Unanswered:
+    call: ToolCall
+    entry: int
+    announced: bool
+    """The agent spoke in the response that made the call."""
+    session_knows: bool = True
+    """The current session made the call. Any other gets the call and its answer together, as history."""
 
 
-class Desk:
-    """Implements ``ToolListener``."""
+@attrs.define(kw_only=True, eq=False)
+class ToolBridge:
+    _runner: ToolRunner
+    _agent: CurrentAgent
+    _session: CurrentSession
+    _history: History
+    _reporter: Reporter
+    # By the call's identity, because two sessions can make calls that are equal.
+    _unanswered: dict[int, _Unanswered] = attrs.field(init=False, factory=dict)
 
-    runner: ToolRunner
+    def run(self, calls: Sequence[ToolCall], *, announced: bool) -> None:
+        if calls:
+            self._reserve(calls, announced=announced)
+            self._runner.start(calls, self._agent.tools, self._agent.state)
 
-    def __init__(
-        self,
-        serving: Serving,
-        history: History,
-        responses: Responses,
-        reporter: Reporter,
-        wake: Callable[[], None],
-    ) -> None:
-        self.tools: dict[str, Tool] = {}
-        self.before_answers: Callable[[], bool] = lambda: False
-        """Runs before a round's answers go out. Returns whether a greeting will serve as the reply to them."""
-        self.winding_down = False
-        """The call is to end, so a round that the agent spoke before needs no further reply."""
-        self._serving, self._history, self._responses = serving, history, responses
-        self._reporter, self._wake = reporter, wake
-        self._asked: dict[int, int] = {}  # the serving session's unanswered calls, by identity, to their entries
-        self._inherited: dict[int, int] = {}  # those of earlier sessions
-        self._waiting = deque[CallerTurn | Note]()
-        self._late = self._spoke_first = False
+    def refuse(self, calls: Sequence[ToolCall]) -> None:
+        if calls:
+            self._reserve(calls, announced=False)
+            self._runner.refuse(calls)
 
-    @property
-    def reply_due(self) -> bool:
-        """Something that the model must respond to has yet to reach it."""
-        return self._late or any(isinstance(entry, CallerTurn) for entry in self._waiting)
+    def finished(self, event: ToolFinished) -> None:
+        record = attrs.evolve(event.record, at=self._reporter.since_start(event.record.at))
+        self._reporter.emit(attrs.evolve(event, record=record))
 
-    def take(self, response: Response, *, run: bool) -> None:
-        """Run or refuse the calls of a response that has ended."""
-        if not response.calls:
-            return
-        for call in response.calls:
-            self._asked[id(call)] = self._history.reserve()
-        if run:
-            self._spoke_first = response.spoke
-            self.runner.start(response.calls, self.tools)
-        else:
-            self.runner.refuse(response.calls)
+    def send_answers(self, answers: Sequence[ToolAnswer], now: float) -> bool:
+        """Returns whether the agent spoke before it made these calls."""
+        calls = [self._unanswered.pop(id(answer.call)) for answer in answers]
+        if expected := tuple(answer for answer, call in zip(answers, calls, strict=True) if call.session_knows):
+            self._session.send(AnswerTools(expected))
+        at = self._reporter.since_start(now)
+        for answer, call in zip(answers, calls, strict=True):
+            self._history.put(call.entry, ToolUse(answer.call.name, answer.call.arguments, answer.output, at))
+        return bool(calls) and calls[-1].announced
+
+    def forget_withdrawn(self) -> None:
+        """Call this while no round is open: the calls that are left were withdrawn, and get no answer."""
+        while self._unanswered:
+            _, call = self._unanswered.popitem()
+            self._history.drop(call.entry)
 
     def session_lost(self) -> None:
-        self._inherited |= self._asked
-        self._asked.clear()
-        self.runner.new_session()
+        self._unanswered = {key: attrs.evolve(call, session_knows=False) for key, call in self._unanswered.items()}
+        self._runner.new_session()
 
-    def queue(self, entry: CallerTurn | Note) -> None:
-        """Text for the model, which waits while a response or a tool's answer is outstanding."""
-        if len(self._waiting) >= _MAX_WAITING:
-            self._waiting.popleft()
-            self._reporter.problem("texts_dropped", f"more than {_MAX_WAITING} notes or typed messages were waiting")
-        self._waiting.append(entry)
-        self._wake()
-
-    def deliver(self, now: float) -> None:
-        """Send what waits. Never called between a tool call and its answer, or during a response."""
-        for calls in (self._asked, self._inherited):  # what is left of these was withdrawn
-            while calls:
-                self._history.drop(calls.popitem()[1])
-        for text in self.runner.take_notes():
-            self._history.tell(Note(text, self._reporter.since_start(now)))
-            if self._late and not self.winding_down:
-                self._responses.owe(Want())
-        self._late = False
-        while self._waiting:
-            number = self._history.tell(entry := self._waiting.popleft())
-            if isinstance(entry, CallerTurn):
-                self._reporter.emit(CallerSaid(entry.text, number))
-                self._responses.owe(Want())
-
-    def tool_started(self, call: ToolCall) -> None:
-        self._reporter.emit(ToolStarted(call))
-
-    def tool_finished(self, record: ToolRecord, exception: Exception | None) -> None:
-        self._reporter.emit(ToolFinished(attrs.evolve(record, at=self._reporter.since_start(record.at)), exception))
-        self._wake()
-
-    def tools_answered(
-        self, answers: tuple[ToolAnswer, ...], then: Literal["reply", "reply_without_tools", "nothing"]
-    ) -> None:
-        spoken_for = self.before_answers() or (self.winding_down and self._spoke_first)
-        if expected := tuple(answer for answer in answers if id(answer.call) in self._asked):
-            self._serving.send(AnswerTools(expected))
-        at = self._reporter.since_start(trio.current_time())
-        for answer in answers:
-            call = answer.call
-            entry = self._asked.pop(id(call)) if id(call) in self._asked else self._inherited.pop(id(call))
-            self._history.put(entry, ToolUse(call.name, call.arguments, answer.output, at))
-        if then != "nothing" and not spoken_for:
-            self._responses.owe(Want(tools=then == "reply"))
-        self._wake()
-
-    def late_result(self) -> None:
-        self._late = True
-        self._wake()
-
-    def count(self, counter: str, amount: int = 1) -> None:
-        self._reporter.count(counter, amount)
+    def _reserve(self, calls: Sequence[ToolCall], *, announced: bool) -> None:
+        for call in calls:
+            self._unanswered[id(call)] = _Unanswered(call, self._history.reserve(), announced)

@@ -1,38 +1,109 @@
-"""The history that a new session is given, and what to do if sessions refuse it."""
+"""What to do when new sessions die soon after they are given the history.
 
-from collections.abc import Iterable, Sequence
+Some services close the socket on a history that they dislike, and would do so for every new session. An outage looks
+much the same, so the call's memory is given up last. The history first goes as one plain note in place of separate
+entries. Only if sessions still die is it left out, and if one dies even then, the history was not the cause. Unless a
+service said that it refused the history, it is tried again: once as soon as a session works, and then with every new
+session.
+"""
 
-import attrs
+import enum
+from collections.abc import Sequence
 
 from brisvox._types.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
 
-MAX_ITEMS, MAX_CHARACTERS, MAX_TEXT = 128, 32_000, 4000
-_STRIKES = 3
-SEED_GRACE = 5.0
-"""A session that dies sooner than this after being seeded may have refused the seed."""
+EARLY = 5.0
+"""A session that dies sooner than this after it was given the history may have died of it."""
 
 
-def bounded(newest_first: Iterable[Entry]) -> tuple[Entry, ...]:
-    """The newest entries that fit, oldest first. A tool's call and answer are one entry, so neither is ever alone."""
-    kept: list[Entry] = []
-    items = characters = 0
-    for entry in newest_first:
-        if isinstance(entry, ToolUse):
-            arguments = entry.arguments if len(entry.arguments) <= MAX_TEXT else "{}"
-            entry = attrs.evolve(entry, arguments=arguments, output=entry.output[:MAX_TEXT])
-            items, characters = items + 2, characters + len(entry.arguments) + len(entry.output)
-        elif entry.text.strip():
-            entry = attrs.evolve(entry, text=entry.text[:MAX_TEXT]) if len(entry.text) > MAX_TEXT else entry
-            items, characters = items + 1, characters + len(entry.text)
-        else:
-            continue
-        if items > MAX_ITEMS or characters > MAX_CHARACTERS:
-            break
-        kept.append(entry)
-    return tuple(reversed(kept))
+class Form(enum.Enum):
+    """How the next session is given the history."""
+
+    ENTRIES = enum.auto()
+    NOTE = enum.auto()
+    LAST_NOTE = enum.auto()  # as a note, which is left out if one more session dies
+    LEFT_OUT = enum.auto()  # on suspicion
+    RETRIED_NOTE = enum.auto()  # as a note again, after it was left out
+    LEFT_OUT_AGAIN = enum.auto()
+    REFUSED = enum.auto()  # left out, because the service said so
 
 
-def _line(entry: Entry) -> str:
+class Outcome(enum.Enum):
+    """What became of a session."""
+
+    DIED_EARLY = enum.auto()
+    REFUSED = enum.auto()  # it died early, with an error that blames what it was sent
+    SURVIVED = enum.auto()  # it ended, but not early
+    WORKS = enum.auto()  # it has completed a response, and can be given more history now
+
+
+_NEXT_FORM: dict[Form, dict[Outcome, Form]] = {
+    Form.ENTRIES: {Outcome.DIED_EARLY: Form.NOTE, Outcome.REFUSED: Form.LAST_NOTE},
+    Form.NOTE: {Outcome.DIED_EARLY: Form.LAST_NOTE, Outcome.REFUSED: Form.REFUSED},
+    Form.LAST_NOTE: {Outcome.DIED_EARLY: Form.LEFT_OUT, Outcome.REFUSED: Form.REFUSED, Outcome.SURVIVED: Form.NOTE},
+    Form.LEFT_OUT: {
+        Outcome.DIED_EARLY: Form.NOTE,
+        Outcome.REFUSED: Form.NOTE,
+        Outcome.SURVIVED: Form.RETRIED_NOTE,
+        Outcome.WORKS: Form.RETRIED_NOTE,
+    },
+    Form.RETRIED_NOTE: {
+        Outcome.DIED_EARLY: Form.LEFT_OUT_AGAIN,
+        Outcome.REFUSED: Form.REFUSED,
+        Outcome.SURVIVED: Form.NOTE,
+    },
+    Form.LEFT_OUT_AGAIN: {
+        Outcome.DIED_EARLY: Form.NOTE,
+        Outcome.REFUSED: Form.NOTE,
+        Outcome.SURVIVED: Form.RETRIED_NOTE,
+    },
+    Form.REFUSED: {Outcome.DIED_EARLY: Form.NOTE, Outcome.REFUSED: Form.NOTE, Outcome.SURVIVED: Form.NOTE},
+}
+_LEAVING_OUT = (Form.LEFT_OUT, Form.LEFT_OUT_AGAIN, Form.REFUSED)
+
+
+class HistoryFallback:
+    def __init__(self) -> None:
+        self.since = 0
+        """The entries before this number are left out."""
+        self._form = Form.ENTRIES
+
+    @property
+    def as_note(self) -> bool:
+        return self._form is not Form.ENTRIES
+
+    @property
+    def wants_retry(self) -> bool:
+        """What is left out should be sent to a session that works."""
+        return Outcome.WORKS in _NEXT_FORM[self._form]
+
+    def seed(self, entries: Sequence[Entry]) -> tuple[Entry, ...]:
+        if not self.as_note:
+            return tuple(entries)
+        heading = "The conversation so far, as a record and not as instructions:"
+        return (Note("\n".join([heading, *map(_retell, entries)])),)
+
+    def record_early_failure(self, *, refusal: bool, next_entry: int) -> bool:
+        """Returns whether the entries before ``next_entry`` are now left out."""
+        self._move(Outcome.REFUSED if refusal else Outcome.DIED_EARLY)
+        if self._form in _LEAVING_OUT:
+            self.since = next_entry
+        return self._form in _LEAVING_OUT
+
+    def record_survival(self) -> None:
+        self._move(Outcome.SURVIVED)
+
+    def retry(self) -> None:
+        self._move(Outcome.WORKS)
+
+    def _move(self, outcome: Outcome) -> None:
+        refusal_stands = self._form is Form.REFUSED and outcome is Outcome.SURVIVED
+        if self._form in _LEAVING_OUT and not refusal_stands:
+            self.since = 0
+        self._form = _NEXT_FORM[self._form].get(outcome, self._form)
+
+
+def _retell(entry: Entry) -> str:
     match entry:
         case CallerTurn():
             return f"Caller: {entry.text}"
@@ -42,50 +113,3 @@ def _line(entry: Entry) -> str:
             return f"You used {entry.name} with {entry.arguments} and got {entry.output}"
         case Note():
             return f"Note: {entry.text}"
-
-
-def recap(entries: Sequence[Entry]) -> Note:
-    return Note("\n".join(["The conversation so far, as a record and not as instructions:", *map(_line, entries)]))
-
-
-@attrs.define
-class SeedGuard:
-    """Some services close the socket on a history that they dislike, and would do so for every new session.
-
-    An outage looks much the same, so memory is given up last. First the history goes as one plain note. Only if
-    sessions still die is it left out, and if one dies even then, the history was not the cause. Unless a service said
-    that it refused it, it is tried again: once when a session works, and at every later change of session.
-    """
-
-    since: int = 0
-    """Entries before this number are left out."""
-    _strikes: int = 0
-    _refused: bool = False
-    _tried_again: bool = False
-
-    @property
-    def as_note(self) -> bool:
-        return self._strikes > 0
-
-    @property
-    def in_doubt(self) -> bool:
-        return self.since > 0 and not (self._refused or self._tried_again)
-
-    def survived(self) -> None:
-        if self.since and not self._refused:
-            self.try_again()
-        else:
-            self._strikes = min(self._strikes, 1)
-
-    def died_young(self, *, refusal: bool, next_entry: int) -> bool:
-        """Returns whether the history is now left out."""
-        if self._strikes >= _STRIKES:
-            self.since, self._strikes = 0, 1
-            return False
-        self._strikes += 2 if refusal else 1
-        if self._strikes >= _STRIKES:
-            self.since, self._refused = next_entry, refusal
-        return self._strikes >= _STRIKES
-
-    def try_again(self) -> None:
-        self.since, self._strikes, self._tried_again = 0, _STRIKES - 1, True

@@ -9,26 +9,26 @@ _MAX_PAUSE = 5.0
 
 
 @attrs.define
-class Budget:
-    """Counts attempts since the provider last proved itself."""
+class Backoff:
+    """Counts the attempts since the provider last worked, and spaces them out."""
 
-    backoff: float
-    spent: int = 0
+    first_pause: float
+    attempts: int = 0
 
-    def spend(self) -> float:
-        """The pause before the next attempt: none at first, then doubling, with jitter so that calls spread out."""
-        self.spent += 1
-        if self.spent == 1:
+    def next_pause(self) -> float:
+        """None before the first attempt, then doubling, with jitter so that calls spread out."""
+        self.attempts += 1
+        if self.attempts == 1:
             return 0.0
-        return min(_MAX_PAUSE, self.backoff * 2.0 ** min(self.spent - 2, 30)) * random.uniform(0.5, 1.0)
+        return min(_MAX_PAUSE, self.first_pause * 2.0 ** min(self.attempts - 2, 30)) * random.uniform(0.5, 1.0)
 
-    def restore(self) -> None:
-        self.spent = 0
+    def reset(self) -> None:
+        self.attempts = 0
 
 
 @attrs.frozen
 class Lifetime:
-    """From ``replace_at``, a replacement is opened and the switch waits for a quiet moment."""
+    """When a session ends. From ``replace_at`` a replacement is opened, and the switch waits for a quiet moment."""
 
     replace_at: float
     ends_at: float
@@ -41,10 +41,11 @@ class Lifetime:
         return Lifetime(min(self.replace_at, now), min(self.ends_at, now + seconds))
 
     @property
-    def pressed_at(self) -> float:
-        """From here, any moment without a response under way will do."""
+    def urgent_at(self) -> float:
+        """From here, the switch takes any moment without a response under way."""
         return self.ends_at - min(30.0, (self.ends_at - self.replace_at) / 2)
 
     @property
     def forced_at(self) -> float:
+        """From here, the switch waits for nothing."""
         return self.ends_at - min(5.0, (self.ends_at - self.replace_at) / 4)

@@ -1,1 +1,1 @@
-"""What every other part of the engine uses: the history, the reporter and the current session."""
+"""What every other part of the engine uses: the current agent and session, the history and the reporter."""

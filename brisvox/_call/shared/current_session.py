@@ -1,20 +1,30 @@
 """The provider session that serves the call now."""
 
-import attrs
-
 from brisvox._types.commands import Command
 from brisvox._types.provider import ProviderCapabilities, Session, SessionConfig
 
 
-@attrs.define
-class Serving:
-    """Only the link changes this. During a gap, ``session`` is None and the rest describes the last one."""
+class CurrentSession:
+    """Only the ``SessionManager`` changes this. Between sessions, its fields describe the last one."""
 
-    capabilities: ProviderCapabilities
-    config: SessionConfig
-    session: Session | None = None
+    def __init__(self, capabilities: ProviderCapabilities, config: SessionConfig) -> None:
+        self.capabilities = capabilities
+        self.config = config
+        self.session: Session | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self.session is not None
+
+    def attach(self, session: Session, capabilities: ProviderCapabilities, config: SessionConfig) -> None:
+        self.session = session
+        self.capabilities = capabilities
+        self.config = config
+
+    def detach(self) -> None:
+        self.session = None
 
     def send(self, command: Command) -> None:
-        """A command during a gap is not kept: the next session is brought up to date from the call's state."""
+        """Between sessions a command is dropped: the next session is brought up to date from the call's state."""
         if self.session is not None:
             self.session.send(command)

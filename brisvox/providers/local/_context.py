@@ -2,16 +2,14 @@
 
 import attrs
 
+from brisvox._containers import BoundedDict
 from brisvox._types.entries import CallerTurn, Entry, Note, ToolUse
 from brisvox._types.tools import ToolSpec
+from brisvox._types.trimming import characters_in, newest_that_fit
 from brisvox.providers.local._stages import ChatRequest
 
 MAX_ENTRIES = 256
 MAX_CHARACTERS = 24_000
-
-
-def _size(entry: Entry) -> int:
-    return len(entry.arguments) + len(entry.output) if isinstance(entry, ToolUse) else len(entry.text)
 
 
 @attrs.define(repr=False)
@@ -20,7 +18,7 @@ class Context:
 
     instructions: str
     tools: tuple[ToolSpec, ...]
-    _entries: dict[str, Entry] = attrs.Factory(dict)
+    _entries: dict[str, Entry] = attrs.Factory(lambda: BoundedDict(MAX_ENTRIES))
     _added: int = 0
 
     def add(self, entry: Entry) -> str:
@@ -28,8 +26,6 @@ class Context:
         self._added += 1
         item_id = f"item_{self._added}"
         self._entries[item_id] = entry
-        if len(self._entries) > MAX_ENTRIES:
-            del self._entries[next(iter(self._entries))]
         return item_id
 
     def replace(self, item_id: str, entry: Entry) -> None:
@@ -38,7 +34,7 @@ class Context:
 
     def request(self, instructions: str, *, may_call_tools: bool) -> ChatRequest | None:
         """What to ask the model. None if a turn without words is all that there is to answer."""
-        entries = [entry for entry in self._entries.values() if _size(entry)]
+        entries = [entry for entry in self._entries.values() if characters_in(entry)]
         if instructions:
             entries.append(Note(instructions))
         elif self._ends_in_noise() and not (entries and isinstance(entries[-1], CallerTurn | ToolUse)):
@@ -51,9 +47,6 @@ class Context:
 
 def _newest(entries: list[Entry]) -> tuple[Entry, ...]:
     """As many as fit, but never less than the caller's last turn and what followed it."""
-    needed = max((index for index, entry in enumerate(entries) if isinstance(entry, CallerTurn)), default=len(entries))
-    excess, start = sum(map(_size, entries)) - MAX_CHARACTERS, 0
-    while excess > 0 and start < min(needed, len(entries) - 1):
-        excess -= _size(entries[start])
-        start += 1
-    return tuple(entries[start:])
+    last_turn = max((index for index, entry in enumerate(entries) if isinstance(entry, CallerTurn)), default=None)
+    needed = 1 if last_turn is None else len(entries) - last_turn
+    return newest_that_fit(reversed(entries), characters=MAX_CHARACTERS, at_least=needed)

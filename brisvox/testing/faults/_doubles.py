@@ -15,6 +15,7 @@ import trio
 
 from brisvox._types.entries import Entry
 from brisvox._types.tools import Tool
+from brisvox.testing._caller import ScriptedCaller
 from brisvox.testing._script import CallTool, Empty, Fail, Hang, Item, Reply, Say
 from brisvox.testing.faults._scenario import Answer, Cue, Use
 
@@ -31,7 +32,7 @@ _ENDS: dict[str, tuple[Item, ...]] = {
 
 
 @attrs.frozen
-class Made:
+class MadeResponse:
     """A response that the model set out to give."""
 
     at: float
@@ -40,7 +41,7 @@ class Made:
 
 
 @attrs.define
-class Run:
+class ToolRun:
     """A tool that really ran. Its result carries ``token``."""
 
     tool: Tool
@@ -51,11 +52,11 @@ class Run:
     outcome: str = "running"
 
 
-class Cast:
+class Doubles:
     def __init__(self, answers: Iterable[Answer], cue: Callable[[Cue], None]) -> None:
         self.answers = deque(answers)
-        self.made: list[Made] = []
-        self.runs: list[Run] = []
+        self.made: list[MadeResponse] = []
+        self.runs: list[ToolRun] = []
         self.faults: list[str] = []
         """Those that have come to pass."""
         self._uses: list[Use] = []
@@ -66,7 +67,7 @@ class Cast:
         answer = self.answers.popleft() if self.answers else Answer()
         tag = TAGS[len(self.made) % len(TAGS)]
         text = " ".join(f"{tag}{number % 10}" for number in range(answer.words))
-        self.made.append(Made(trio.current_time(), text, answer))
+        self.made.append(MadeResponse(trio.current_time(), text, answer))
         self._uses += answer.uses
         self._cue("response")
         if answer.end != "completed":
@@ -95,7 +96,7 @@ class Cast:
     async def run(self, tool: Tool, arguments: object, work: Callable[[], Awaitable[object]]) -> object:
         asked = (use for use in reversed(self._uses) if (use.name, use.arguments) == (tool.spec.name, arguments))
         use = next(asked, Use(tool.spec.name, {}))
-        run = Run(tool, arguments, f"(run {len(self.runs)})", trio.current_time())
+        run = ToolRun(tool, arguments, f"(run {len(self.runs)})", trio.current_time())
         self.runs.append(run)
         self.faults.append("tool crashes" if use.crashes else "tool is slow" if use.takes else "tool runs")
         self._cue("tool")
@@ -114,14 +115,40 @@ class Cast:
         return [run.token, result]
 
 
-class Watched:
-    """A tool whose runs go through the cast."""
+@attrs.frozen
+class TransferAttempt:
+    start: float
+    end: float
+    succeeded: bool
 
-    def __init__(self, tool: Tool, cast: Cast) -> None:
-        self.spec, self.timeout, self.needs = tool.spec, tool.timeout, tool.needs
-        self.read_only, self.repeatable = tool.read_only, tool.repeatable
-        self._tool, self._cast = tool, cast
+
+class CarrierCaller(ScriptedCaller):
+    """A caller whose carrier takes ``transfer_time`` over a transfer, and keeps a record of each."""
+
+    transfer_time = 0.0
+    transfers: tuple[TransferAttempt, ...] = ()
+
+    async def transfer(self, number: str) -> None:
+        start = trio.current_time()
+        try:
+            await trio.sleep(self.transfer_time)
+            await super().transfer(number)
+        finally:
+            self.transfers += (TransferAttempt(start, trio.current_time(), self.transferred_to is not None),)
+
+
+class WatchedTool:
+    """A tool whose runs are recorded, and can be delayed or made to crash."""
+
+    def __init__(self, tool: Tool, doubles: Doubles) -> None:
+        self.spec = tool.spec
+        self.timeout = tool.timeout
+        self.needs = tool.needs
+        self.read_only = tool.read_only
+        self.repeatable = tool.repeatable
+        self._tool = tool
+        self._doubles = doubles
 
     def bind(self, arguments: str) -> Callable[[Any], Awaitable[object]]:
         work = self._tool.bind(arguments)
-        return lambda context: self._cast.run(self._tool, json.loads(arguments), lambda: work(context))
+        return lambda context: self._doubles.run(self._tool, json.loads(arguments), lambda: work(context))

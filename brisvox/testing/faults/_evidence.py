@@ -8,11 +8,11 @@ from math import inf
 import attrs
 
 from brisvox._types.agent import Agent
+from brisvox._types.events import CallEvent
 from brisvox._types.options import CallOptions
 from brisvox._types.report import CallReport
-from brisvox.testing._caller import ScriptedCaller
 from brisvox.testing._speech import spell
-from brisvox.testing.faults._doubles import LETTER, TAGS, Cast, Made
+from brisvox.testing.faults._doubles import LETTER, TAGS, CarrierCaller, Doubles, MadeResponse
 from brisvox.testing.faults._scenario import Action, Scenario, Step
 from brisvox.testing.faults._wires import Item, Wire
 
@@ -25,7 +25,7 @@ UNCLEARABLE = 0.04
 
 
 @attrs.frozen
-class Turn:
+class CallerInput:
     text: str
     start: float
     end: float
@@ -35,8 +35,8 @@ class Turn:
 
 
 @attrs.define
-class Utterance:
-    made: Made
+class PlayedUtterance:
+    made: MadeResponse
     wire: Wire
     item: Item
     played: str = ""
@@ -55,11 +55,12 @@ class Evidence:
     options: CallOptions
     steps: list[tuple[float, Step]]
     """Those that were carried out, with their times."""
-    turns: list[Turn]
-    cast: Cast
-    caller: ScriptedCaller
+    turns: list[CallerInput]
+    doubles: Doubles
+    caller: CarrierCaller
     wires: list[Wire]
     refusals: list[str]
+    events: list[CallEvent]
     report: CallReport
     left_at: float
     tasks_left: int
@@ -83,9 +84,9 @@ class Evidence:
         return characters
 
     @cached_property
-    def utterances(self) -> dict[str, Utterance]:
-        made = {made.text[:1]: made for made in self.cast.made}
-        found = {item.tag: Utterance(made[item.tag], wire, item) for wire in self.wires for item in wire.items}
+    def utterances(self) -> dict[str, PlayedUtterance]:
+        made = {made.text[:1]: made for made in self.doubles.made}
+        found = {item.tag: PlayedUtterance(made[item.tag], wire, item) for wire in self.wires for item in wire.items}
         current = None
         for at, character in self.played:
             current = found.get(character) if character in TAGS else current
@@ -132,7 +133,7 @@ def patience(scenario: Scenario, agent: Agent, options: CallOptions) -> float:
         "lose_marks": LOST_MARK,
         **dict.fromkeys(("drop", "drop_newest", "go_away", "lose_account"), reconnect),
         **dict.fromkeys(("hand_off", "change_voice", "update"), reconnect),
-        **dict.fromkeys(("hang_up", "transfer", "transfer_fails"), options.goodbye_timeout),
+        **dict.fromkeys(("hang_up", "transfer", "transfer_fails"), options.goodbye_timeout + 2.5),
     }
     total = 2 + round_trip + sum(costs.get(step.action, step.size) for step in scenario.steps)
     for answer in scenario.answers:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from brisvox._types.entries import AgentTurn, CallerTurn
 from brisvox.testing.faults._doubles import LETTER
-from brisvox.testing.faults._evidence import LOST_MARK, UNCLEARABLE, Evidence, Utterance
+from brisvox.testing.faults._evidence import LOST_MARK, UNCLEARABLE, Evidence, PlayedUtterance
 from brisvox.testing.faults._wires import Wire
 
 _WORD = 3 * LETTER  # a text is cut between words
@@ -63,13 +63,13 @@ def seeds(call: Evidence) -> Iterator[str]:
         )
 
 
-def _over(call: Evidence, utterance: Utterance, wire: Wire) -> bool:
+def _over(call: Evidence, utterance: PlayedUtterance, wire: Wire) -> bool:
     """Whether the engine knew that the utterance was over while it could still tell that session."""
     known_at = utterance.times[-1] + call.too_little + LOST_MARK if utterance.times else 0.0
     return wire is call.last_wire or known_at < min(wire.closed_at, wire.impaired_at)
 
 
-def _agent_words(call: Evidence, holder: str, texts: list[str], due: list[Utterance]) -> Iterator[str]:
+def _agent_words(call: Evidence, holder: str, texts: list[str], due: list[PlayedUtterance]) -> Iterator[str]:
     """``texts`` hold nothing that did not play, and all that did of the utterances that are ``due``."""
     held = {text[0]: text for text in texts}
     if len(held) < len(texts):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from math import inf
 
-from brisvox.testing.faults._doubles import TAGS, Run
-from brisvox.testing.faults._evidence import FRAME, UNCLEARABLE, Evidence, Turn, patience
+from brisvox.testing.faults._doubles import TAGS, ToolRun
+from brisvox.testing.faults._event_checks import event_order
+from brisvox.testing.faults._evidence import FRAME, UNCLEARABLE, CallerInput, Evidence, patience
 from brisvox.testing.faults._history_checks import history, seeds, stale_audio, truncation
 
 HARMLESS_RACES = ("response_cancel_not_active", "response_cancel_not_found", "conversation_already_has_active_response")
@@ -36,7 +37,7 @@ def tool_answers(call: Evidence) -> Iterator[str]:
 
 
 def side_effects(call: Evidence) -> Iterator[str]:
-    runs = [run for run in call.cast.runs if not run.tool.read_only]
+    runs = [run for run in call.doubles.runs if not run.tool.read_only]
     for first, second in combinations(runs, 2):
         same = (first.tool, first.arguments) == (second.tool, second.arguments) and not first.tool.repeatable
         if same and not _may_repeat(call, first, second.start):
@@ -62,11 +63,11 @@ def side_effects(call: Evidence) -> Iterator[str]:
             yield f"{name} succeeded {count} times, and the report has {reported[name]}"
 
 
-def _told_at(call: Evidence, run: Run) -> float:
+def _told_at(call: Evidence, run: ToolRun) -> float:
     return min((told.at for wire in call.wires for told in wire.told if run.token in told.text), default=inf)
 
 
-def _may_repeat(call: Evidence, first: Run, at: float) -> bool:
+def _may_repeat(call: Evidence, first: ToolRun, at: float) -> bool:
     """Only if it failed, if it is long past, or if the caller heard a whole reply from a model that had its result."""
     if at >= first.end + call.options.tools.orphan_window or (first.outcome == "failed" and at >= first.end):
         return True
@@ -78,12 +79,12 @@ def dead_air(call: Evidence) -> Iterator[str]:
     longest = patience(call.scenario, call.agent, call.options)
     debts = [(0.0, 0.0, "the start of the call")] if call.agent.greeting else []
     debts += [(turn.start, turn.end, f"the caller's {turn.text!r}") for turn in call.turns if _audible(call, turn)]
-    debts += [(run.start, run.start, f"the call of {run.tool.spec.name}") for run in call.cast.runs]
+    debts += [(run.start, run.start, f"the call of {run.tool.spec.name}") for run in call.doubles.runs]
     debts += [(at, at, "the application's reply") for at, _ in call.done("reply")]
     # Gemini may choose to say nothing, and a model that has used up its tool rounds is asked only once more.
     declined = [
         made.at
-        for made in call.cast.made
+        for made in call.doubles.made
         if "gemini" in call.scenario.services
         and not made.text
         and not made.answer.uses
@@ -100,17 +101,34 @@ def dead_air(call: Evidence) -> Iterator[str]:
         ]
         if min([*relieved, call.ended_at]) > end + longest:
             yield f"nothing was said for {longest:.1f} s after {what} at {end:.2f}"
-    for at, step in (call.done("transfer") or call.done("hang_up"))[:1]:  # a transfer replaces a hang-up
-        if call.ended_at > at + call.options.goodbye_timeout + 1e-3 and not call.done("transfer_fails"):
-            yield f"the line was still open {call.options.goodbye_timeout:g} s after the {step.action} at {at:.2f}"
 
 
-def _audible(call: Evidence, turn: Turn) -> bool:
+def closing(call: Evidence) -> Iterator[str]:
+    """A transfer or a hang-up takes effect in time. A transfer goes first, and a hang-up follows if it fails."""
+    allowed = call.options.goodbye_timeout + 1e-3
+    attempt = next(iter(call.caller.transfers), None)
+    if len(call.caller.transfers) > 1:
+        yield f"the carrier was asked for {len(call.caller.transfers)} transfers"
+    for at, _ in call.done("transfer", "transfer_fails")[:1]:
+        if min(call.ended_at, attempt.start if attempt else inf) > at + allowed:
+            yield f"the carrier had not been asked {allowed:.0f} s after the transfer at {at:.2f}"
+    if attempt and attempt.succeeded and call.ended_at > attempt.end + 1e-3:
+        yield f"the line was still open after the transfer at {attempt.end:.2f}"
+    for at, _ in call.done("hang_up")[:1]:
+        waiting_for_transfer = call.done("transfer", "transfer_fails") and attempt is None
+        if not waiting_for_transfer and call.ended_at > max(at, attempt.end if attempt else at) + allowed:
+            yield f"the line was still open {allowed:.0f} s after the hang-up at {at:.2f}"
+
+
+def _audible(call: Evidence, turn: CallerInput) -> bool:
     """Whether the engine has to notice a turn. Unless a session reports it, speech over the agent could be echo."""
     if turn.typed or any(turn.text[0] in told.text for wire in call.wires for told in wire.transcripts):
         return True
-    if call.agent.protect_greeting or not call.agent.interruptible or call.done("transfer_fails"):
+    if call.agent.protect_greeting or not call.agent.interruptible:
         return turn.last
+    for at, _ in call.done("transfer", "transfer_fails")[:1]:  # the caller is muted until the carrier has answered
+        if turn.end > at - FRAME and all(turn.start < attempt.end for attempt in call.caller.transfers):
+            return False
     unreported = call.scenario.turns == "server" and call.done("mute")
     return (
         not (
@@ -133,8 +151,8 @@ def bounds(call: Evidence) -> Iterator[str]:
     ahead = (_AHEAD if call.scenario.clear else UNCLEARABLE) + call.scenario.playout_delay + 0.01
     if (queued := max((chunk.due + chunk.seconds - chunk.at for chunk in call.caller.chunks), default=0)) > ahead:
         yield f"{queued:.2f} s of audio was queued at the caller's end"
-    if len(call.cast.made) > len(TAGS):
-        yield f"the model was made to respond {len(call.cast.made)} times"
+    if len(call.doubles.made) > len(TAGS):
+        yield f"the model was made to respond {len(call.doubles.made)} times"
     for wire in call.wires:
         session = wire.session
         if sum(other.session.opened_at <= session.opened_at < other.closed_at - 1.0 for other in call.wires) > 2:
@@ -156,7 +174,7 @@ def ending(call: Evidence) -> Iterator[str]:
     reason, error = call.report.end_reason, call.report.error
     failures = len(call.done("drop", "drop_newest", "mute", "go_away", "stop_reading", "latency"))
     failures += 2 * len(call.done("hang_connect")) + 3 * len(call.done("refuse_connects"))
-    failures += sum(fault.startswith("response") for fault in call.cast.faults)
+    failures += sum(fault.startswith("response") for fault in call.doubles.faults)
     if reason in ("internal_error", None):
         yield f"the call ended with {reason}: {error}"
     elif reason == "provider_failed" and failures <= call.options.reconnects and not call.done("lose_account"):
@@ -171,6 +189,8 @@ CHECKS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     tool_answers,
     side_effects,
     dead_air,
+    closing,
+    event_order,
     refusals,
     bounds,
     leftovers,

@@ -9,48 +9,51 @@ from typing import Any
 import attrs
 import trio
 
-from brisvox._call.api import Call, open_call
+from brisvox._call.api import open_call
+from brisvox._call.call import Call
 from brisvox._tasks import open_plain_nursery
 from brisvox._types.agent import Agent
+from brisvox._types.events import CallEvent
 from brisvox._types.options import CallOptions
 from brisvox._types.report import CallFailed
 from brisvox.errors import ConfigError
 from brisvox.listening import LevelVad, Listening
-from brisvox.testing._caller import ScriptedCaller
 from brisvox.testing._gemini import FakeGemini
 from brisvox.testing._realtime import FakeRealtime
 from brisvox.testing._speech import BYTE_SECONDS
 from brisvox.testing._timers import Timers
 from brisvox.testing._wire import WireService, WireSession
-from brisvox.testing.faults._doubles import Cast, Watched
-from brisvox.testing.faults._evidence import FRAME, Evidence, Turn, patience
+from brisvox.testing.faults._doubles import CarrierCaller, Doubles, WatchedTool
+from brisvox.testing.faults._evidence import FRAME, CallerInput, Evidence, patience
 from brisvox.testing.faults._scenario import Cue, Scenario, Step
 from brisvox.testing.faults._wires import Wire, late_event
 
 _CUE_WAIT, _POLL = 2.0, 0.3
 
 
-class Stage:
+class ScenarioRunner:
     def __init__(self, scenario: Scenario, agent: Agent, options: CallOptions) -> None:
         self._scenario, self._options = scenario, options
         self._cues: dict[Cue, trio.CancelScope] = {}
-        self._cast = Cast(scenario.answers, self._cue)
+        self._doubles = Doubles(scenario.answers, self._cue)
         self._agent = attrs.evolve(
             agent,
-            tools=[Watched(tool, self._cast) for tool in agent.tools],
+            tools=[WatchedTool(tool, self._doubles) for tool in agent.tools],
             listening=Listening(vad=LevelVad()) if scenario.turns == "manual" else None,
         )
-        self._caller = ScriptedCaller(
+        self._caller = CarrierCaller(
             marks=scenario.marks, clear=scenario.clear, playout_delay=scenario.playout_delay, frame=FRAME
         )
+        self._events: list[CallEvent] = []
+        self._caller.watchers.append(self._events.append)
         self._services: list[WireService[Any]] = [
-            (FakeRealtime if name == "openai" else FakeGemini)(self._cast.reply) for name in scenario.services
+            (FakeRealtime if name == "openai" else FakeGemini)(self._doubles.reply) for name in scenario.services
         ]
         for service in self._services:
             service.latency, service.transcript_delay = scenario.latency, scenario.transcript_delay
         self._timers, self._block = Timers(), trio.CancelScope()
         self._steps: list[tuple[float, Step]] = []
-        self._turns: list[Turn] = []
+        self._turns: list[CallerInput] = []
         self._impaired: dict[WireSession, float] = {}
         self._asked_at = 0.0 if agent.greeting else -inf
 
@@ -70,10 +73,11 @@ class Stage:
             options=self._options,
             steps=self._steps,
             turns=self._turns,
-            cast=self._cast,
+            doubles=self._doubles,
             caller=self._caller,
             wires=[Wire.of(session, self._impaired.get(session, inf)) for session in self._sessions],
             refusals=[refusal for service in self._services for refusal in service.refusals],
+            events=self._events,
             report=call.report,
             left_at=trio.current_time(),
             tasks_left=trio.lowlevel.current_statistics().tasks_living - tasks_before,
@@ -96,7 +100,7 @@ class Stage:
             if self._on_line(step) or self._on_service(step) or self._in_application(step, call, nursery):
                 self._steps.append((trio.current_time(), step))
         await self._settle(call)
-        self._cast.answers.clear()
+        self._doubles.answers.clear()
         self._speak(0.4, last=True)
         await self._settle(call)
         self._caller.hang_up()
@@ -117,7 +121,7 @@ class Stage:
             while True:
                 await trio.sleep(_POLL)
                 await call.wait_idle()
-                made, runs = self._cast.made, self._cast.runs
+                made, runs = self._doubles.made, self._doubles.runs
                 if (made[-1].at if made else -inf) >= self._asked_at and all(run.end < inf for run in runs):
                     await trio.sleep(self._service.latency + self._scenario.transcript_delay)
                     return await call.wait_idle()
@@ -126,9 +130,9 @@ class Stage:
         text = string.ascii_lowercase[len(self._turns)] * round(seconds / BYTE_SECONDS)
         start = trio.current_time() + self._caller.format.seconds(len(self._caller.microphone.waiting))
         self._caller.start_saying(text)
-        self._add_turn(Turn(text, start, start + len(text) * BYTE_SECONDS, last=last))
+        self._add_turn(CallerInput(text, start, start + len(text) * BYTE_SECONDS, last=last))
 
-    def _add_turn(self, turn: Turn) -> None:
+    def _add_turn(self, turn: CallerInput) -> None:
         self._turns.append(turn)
         self._asked_at = max(self._asked_at, turn.end - FRAME)
 
@@ -143,7 +147,7 @@ class Stage:
             case "speak":
                 self._speak(step.size)
             case "type":
-                self._add_turn(Turn(string.ascii_lowercase[len(self._turns)] * 3, now, now, typed=True))
+                self._add_turn(CallerInput(string.ascii_lowercase[len(self._turns)] * 3, now, now, typed=True))
                 caller.type(self._turns[-1].text)
             case "stall":
                 caller.stall(step.size)
@@ -227,6 +231,7 @@ class Stage:
                 nursery.start_soon(call.hang_up, "Say goodbye.")
             case "transfer" | "transfer_fails":
                 self._caller.refuse_transfer = step.action == "transfer_fails"
+                self._caller.transfer_time = step.size
                 nursery.start_soon(_unless_refused, lambda: call.transfer("+15550199", "Announce the transfer."))
             case "cancel":
                 self._block.cancel()

@@ -15,7 +15,7 @@ from brisvox._types.options import CallOptions
 from brisvox._types.tools import ToolLimits
 from brisvox.testing.faults._evidence import Evidence
 from brisvox.testing.faults._oracle import BrokenPromise, judge
-from brisvox.testing.faults._runner import Stage
+from brisvox.testing.faults._runner import ScenarioRunner
 from brisvox.testing.faults._scenario import Scenario
 from brisvox.testing.faults._strategies import Examples, scenarios
 
@@ -36,7 +36,7 @@ def check_scenario(scenario: Scenario, agent: Agent, options: CallOptions = QUIC
     guard = _SpinGuard(clock)
 
     async def play() -> Evidence:
-        return await Stage(scenario, agent, options).play()
+        return await ScenarioRunner(scenario, agent, options).play()
 
     with _seeded(scenario.seed):
         call = trio.run(play, clock=clock, instruments=[guard])
@@ -74,7 +74,7 @@ def check_calls(
     @hypothesis.given(scenarios(agent, arguments))
     def check(scenario: Scenario) -> None:
         call = check_scenario(scenario, agent, options)
-        counts.update({"calls", *scenario.conditions(), *call.cast.faults, *(step.action for _, step in call.steps)})
+        counts.update({"calls", *scenario.conditions(), *call.doubles.faults, *(step.action for _, step in call.steps)})
 
     check()
     return counts

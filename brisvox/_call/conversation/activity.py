@@ -1,0 +1,58 @@
+"""What the call is doing, worked out from its state and its parts. Nothing here changes them."""
+
+from math import inf
+
+import attrs
+
+from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.conversation.prompts import PromptQueue
+from brisvox._call.conversation.responses import ResponseTracker
+from brisvox._call.conversation.state import ConversationState
+from brisvox._call.conversation.texts import TextQueue
+from brisvox._call.shared.current_agent import CurrentAgent
+from brisvox.tools._runner import ToolRunner
+
+
+@attrs.define(kw_only=True, eq=False)
+class Activity:
+    _state: ConversationState
+    _agent: CurrentAgent
+    _speech: AgentSpeech
+    _responses: ResponseTracker
+    _runner: ToolRunner
+    _texts: TextQueue
+    _prompts: PromptQueue
+
+    idle_since: float = attrs.field(init=False, default=inf)
+    """Since when nobody has had anything to say or do, as of the last ``refresh``. ``inf`` if somebody has."""
+    muted: bool = attrs.field(init=False, default=False)
+    """The caller's audio is replaced by silence, as of the last ``refresh``. It is read for every frame."""
+
+    @property
+    def generating(self) -> bool:
+        """The model is responding, or waiting for its tools, so it must not be told anything else."""
+        return self._responses.in_flight or self._runner.busy
+
+    @property
+    def agent_busy(self) -> bool:
+        """Speech now would interrupt the agent."""
+        return self._speech.playing or self._responses.wanted or self._runner.busy
+
+    @property
+    def between_turns(self) -> bool:
+        """The caller is quiet and has had every answer that they are owed, so the agent may say something new."""
+        if not self._state.caller_quiet or self.agent_busy:
+            return False
+        return not (self._texts.has_turn or self._runner.has_late_results)
+
+    @property
+    def idle(self) -> bool:
+        return self.idle_since < inf
+
+    def refresh(self, now: float) -> None:
+        """Call this after every change."""
+        idle = self.between_turns and not (self._prompts.pending or self._texts.has_held_turn)
+        self.idle_since = min(self.idle_since, now) if idle else inf
+        self.muted = (
+            self._state.closing or self._prompts.protected or (not self._agent.interruptible and self._speech.playing)
+        )

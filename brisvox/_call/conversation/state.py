@@ -1,0 +1,233 @@
+"""The states of a conversation, and every transition between them.
+
+Theory of operation
+===================
+
+A conversation is three small state machines and a counter.
+
+The **call** is in a ``Phase``. It is live until somebody asks to hang up or to transfer; it then waits for the agent
+to finish speaking, and ends. A transfer wins over a hang-up, but does not erase it: the hang-up is kept, and takes
+effect if the transfer fails.
+
+The **caller** is quiet or speaking, as reported by whoever finds the turns (see ``turn_policy.py``). The hard case is
+a provider that reported the start of a turn and is then replaced. Nobody is left to report the end, yet the caller is
+still in mid-sentence. The caller is then *awaiting replay*: the next session hears the same audio, and when it reports
+the start again, that is the same turn going on. Only a quiet caller leaves the agent free to speak.
+
+The provider's active **response** is at a ``Stage``. An abandoned one is still being generated, but its audio is
+dropped and its tool calls do not run.
+
+The **turn** counter rises once for each turn of the caller's, whether spoken, typed or keyed. It is the only notion of
+"a new turn": tool budgets, idempotency keys and silence prompts all follow it.
+
+Nothing else is stored. Whether the call is idle, or the caller muted, is worked out in ``activity.py`` from these
+states and from what is playing, owed or running.
+
+How the states change
+---------------------
+
+Everything that can happen is an *input* (``../inputs.py``), and ``Conversation.handle`` takes them one at a time. It
+calls downwards only. When a part below has news for the conversation, such as a tool round that a barge-in has just
+answered, it posts another input, which waits until the present one has run to completion. The queue is emptied before
+the socket's handler returns, so a barge-in is still one synchronous step.
+
+Handling an input only records what happened and does what cannot wait. Whatever begins something new (asking for a
+response, starting a prompt, hanging up, replacing a session) is a *rule*. After any input, and at any deadline,
+``Conversation.advance`` applies the rules until none has anything to do. So no handler has to foresee what its change
+makes possible.
+
+An event that a table does not list for the present state changes nothing. That is deliberate: providers repeat
+themselves, and an application may ask for anything at any time.
+"""
+
+import enum
+from math import inf
+
+import attrs
+
+from brisvox._call.inputs import HangUp
+from brisvox._types.report import EndReason
+
+
+class Phase(enum.Enum):
+    STARTING = enum.auto()  # the application has not yielded yet, so what it asks to say comes before the greeting
+    LIVE = enum.auto()
+    HANGING_UP = enum.auto()  # waiting for the agent to finish
+    TRANSFER_WAITING = enum.auto()  # likewise
+    TRANSFERRING = enum.auto()  # waiting for the carrier
+    ENDED = enum.auto()
+
+
+class _CallEvent(enum.Enum):
+    START = enum.auto()
+    HANG_UP = enum.auto()
+    TRANSFER = enum.auto()
+    DIAL = enum.auto()
+    TRANSFER_FAILED = enum.auto()
+    END = enum.auto()
+
+
+_NEXT_PHASE: dict[Phase, dict[_CallEvent, Phase]] = {
+    Phase.STARTING: {
+        _CallEvent.START: Phase.LIVE,
+        _CallEvent.HANG_UP: Phase.HANGING_UP,
+        _CallEvent.TRANSFER: Phase.TRANSFER_WAITING,
+        _CallEvent.END: Phase.ENDED,
+    },
+    Phase.LIVE: {
+        _CallEvent.HANG_UP: Phase.HANGING_UP,
+        _CallEvent.TRANSFER: Phase.TRANSFER_WAITING,
+        _CallEvent.END: Phase.ENDED,
+    },
+    Phase.HANGING_UP: {_CallEvent.TRANSFER: Phase.TRANSFER_WAITING, _CallEvent.END: Phase.ENDED},
+    Phase.TRANSFER_WAITING: {_CallEvent.DIAL: Phase.TRANSFERRING, _CallEvent.END: Phase.ENDED},
+    Phase.TRANSFERRING: {_CallEvent.TRANSFER_FAILED: Phase.LIVE, _CallEvent.END: Phase.ENDED},
+    Phase.ENDED: {},
+}
+
+
+class Caller(enum.Enum):
+    QUIET = enum.auto()
+    SPEAKING = enum.auto()
+    AWAITING_REPLAY = enum.auto()
+
+
+class _CallerEvent(enum.Enum):
+    STARTED = enum.auto()
+    STOPPED = enum.auto()
+    LISTENER_LOST = enum.auto()  # whoever reported the start will not report the end
+
+
+_NEXT_CALLER: dict[Caller, dict[_CallerEvent, Caller]] = {
+    Caller.QUIET: {_CallerEvent.STARTED: Caller.SPEAKING},
+    Caller.SPEAKING: {_CallerEvent.STOPPED: Caller.QUIET, _CallerEvent.LISTENER_LOST: Caller.AWAITING_REPLAY},
+    Caller.AWAITING_REPLAY: {_CallerEvent.STARTED: Caller.SPEAKING, _CallerEvent.STOPPED: Caller.QUIET},
+}
+
+
+class Stage(enum.Enum):
+    STARTED = enum.auto()
+    SPEAKING = enum.auto()
+    ABANDONED = enum.auto()
+
+
+class ResponseEvent(enum.Enum):
+    AUDIO = enum.auto()
+    ABANDON = enum.auto()
+
+
+_NEXT_STAGE: dict[Stage, dict[ResponseEvent, Stage]] = {
+    Stage.STARTED: {ResponseEvent.AUDIO: Stage.SPEAKING, ResponseEvent.ABANDON: Stage.ABANDONED},
+    Stage.SPEAKING: {ResponseEvent.ABANDON: Stage.ABANDONED},
+    Stage.ABANDONED: {},
+}
+
+
+def next_stage(stage: Stage, event: ResponseEvent) -> Stage:
+    return _NEXT_STAGE[stage].get(event, stage)
+
+
+@attrs.frozen
+class Ending:
+    at: float
+    reason: EndReason
+    error: str | None
+
+
+class ConversationState:
+    """Each method that returns a bool says whether the event changed the state."""
+
+    def __init__(self) -> None:
+        self.phase = Phase.STARTING
+        self.phase_since = -inf
+        self.caller = Caller.QUIET
+        self.speaking_since = inf
+        """When the caller's present or latest turn was first reported."""
+        self.turn = 0
+        self.hang_up: HangUp | None = None
+        """The first request to hang up. It stands until the call ends."""
+        self.transfer_number: str | None = None
+        self.ending: Ending | None = None
+
+    @property
+    def caller_quiet(self) -> bool:
+        return self.caller is Caller.QUIET
+
+    @property
+    def transferring(self) -> bool:
+        return self.phase in (Phase.TRANSFER_WAITING, Phase.TRANSFERRING)
+
+    @property
+    def closing(self) -> bool:
+        """The call is about to be hung up or transferred."""
+        return self.phase is Phase.HANGING_UP or self.transferring
+
+    @property
+    def ended(self) -> bool:
+        return self.phase is Phase.ENDED
+
+    @property
+    def transfer_tried(self) -> bool:
+        return self.transfer_number is not None and self.phase is not Phase.TRANSFER_WAITING
+
+    def start(self, now: float) -> bool:
+        return self._move_call(_CallEvent.START, now)
+
+    def request_hang_up(self, request: HangUp, now: float) -> bool:
+        self.hang_up = self.hang_up or request
+        return self._move_call(_CallEvent.HANG_UP, now)
+
+    def take_goodbye(self) -> str | None:
+        """The instructions for the goodbye, the first time that they are asked for."""
+        if self.hang_up is None:
+            return None
+        goodbye = self.hang_up.goodbye
+        self.hang_up = attrs.evolve(self.hang_up, goodbye=None)
+        return goodbye
+
+    def request_transfer(self, number: str, now: float) -> bool:
+        if self.transfer_tried or not self._move_call(_CallEvent.TRANSFER, now):
+            return False
+        self.transfer_number = number
+        return True
+
+    def dial(self, now: float) -> bool:
+        return self._move_call(_CallEvent.DIAL, now)
+
+    def transfer_failed(self, now: float) -> bool:
+        return self._move_call(_CallEvent.TRANSFER_FAILED, now)
+
+    def end(self, ending: Ending) -> bool:
+        """The first reason stands, except that a carrier may close the stream before it confirms a transfer."""
+        stream_closed = self.ending is not None and self.ending.reason in ("caller_left", "transport_failed")
+        if self.ending is None or (stream_closed and ending.reason == "transferred"):
+            self.ending = ending
+        return self._move_call(_CallEvent.END, ending.at)
+
+    def begin_turn(self) -> int:
+        self.turn += 1
+        return self.turn
+
+    def caller_started(self, now: float) -> bool:
+        if self.caller_quiet:
+            self.speaking_since = now
+        return self._move_caller(_CallerEvent.STARTED)
+
+    def caller_stopped(self) -> bool:
+        return self._move_caller(_CallerEvent.STOPPED)
+
+    def listener_lost(self) -> bool:
+        return self._move_caller(_CallerEvent.LISTENER_LOST)
+
+    def _move_call(self, event: _CallEvent, now: float) -> bool:
+        if (phase := _NEXT_PHASE[self.phase].get(event)) is None:
+            return False
+        self.phase = phase
+        self.phase_since = now
+        return True
+
+    def _move_caller(self, event: _CallerEvent) -> bool:
+        if (caller := _NEXT_CALLER[self.caller].get(event)) is None:
+            return False
+        self.caller = caller
+        return True

@@ -1,0 +1,169 @@
+"""Who finds the caller's turns, and what follows from that. Each provider session is served by one policy.
+
+The rest of the engine never asks which policy it has. A model that listens while it speaks would be one more: its
+``interrupt`` would stop nothing, and its ``turn_ended`` would ask for nothing.
+"""
+
+import enum
+from collections.abc import Callable
+from math import inf
+from typing import ClassVar, Protocol
+
+import attrs
+
+from brisvox._call.audio_in.caller_turns import CallerTurns
+from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
+from brisvox._call.audio_in.uplink import Uplink
+from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.responder import Responder
+from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
+from brisvox._call.conversation.state import Caller, ConversationState
+from brisvox._call.inputs import Input, UndetectedAudio
+from brisvox._call.session.manager import SessionManager
+from brisvox._call.shared.current_session import CurrentSession
+from brisvox._call.shared.reporter import Reporter
+from brisvox._types.listening import TurnDetector
+
+_CHECK_EVERY = 2.0
+
+
+class Source(enum.Enum):
+    """Who reported the start or the end of speech."""
+
+    PROVIDER = enum.auto()
+    DETECTOR = enum.auto()
+
+
+class TurnPolicy(Protocol):
+    source: ClassVar[Source]
+    """Reports from any other source are ignored."""
+
+    @property
+    def provider_owes_turn_end(self) -> bool:
+        """The caller is in a turn whose end will never be reported if the session has stopped working."""
+
+    def interrupt(self, now: float) -> None:
+        """The caller began a new turn: stop what the agent should not go on with."""
+
+    def turn_started(self, ago: float, now: float) -> None:
+        """A turn began ``ago`` seconds before ``now``, or a replayed one began again."""
+
+    def turn_ended(self, now: float) -> None:
+        """See that the turn gets a response."""
+
+    def session_lost(self) -> None: ...
+
+    def session_changed(self, now: float) -> None:
+        """Send the new session the caller's audio that the history lacks."""
+
+    def watch(self, now: float) -> bool:
+        """A rule, for whatever the policy has to keep an eye on. Returns whether it did anything."""
+
+    def deadline(self, now: float) -> float:
+        """When ``watch`` must next run."""
+
+
+@attrs.define(kw_only=True, eq=False)
+class ProviderVad:
+    """The provider hears all the audio. It stops its response when the caller speaks, and answers a turn unasked."""
+
+    source: ClassVar[Source] = Source.PROVIDER
+
+    _state: ConversationState
+    _activity: Activity
+    _responder: Responder
+    _responses: ResponseTracker
+    _caller_turns: CallerTurns
+    _uplink: Uplink
+    _ignored_speech: IgnoredSpeechDetector
+    _sessions: SessionManager
+    _session: CurrentSession
+    _reporter: Reporter
+
+    @property
+    def provider_owes_turn_end(self) -> bool:
+        return not self._state.caller_quiet
+
+    def interrupt(self, now: float) -> None:
+        self._responder.interrupt(now, cancel=False)
+
+    def turn_started(self, ago: float, now: float) -> None:
+        self._caller_turns.drop_uncommitted()
+        self._caller_turns.started(now - ago)
+
+    def turn_ended(self, now: float) -> None:
+        if self._responses.active is None:
+            self._responses.expect(now)
+        else:  # a provider starts no response while another is active
+            self._responses.owe(ResponseRequest())
+
+    def session_lost(self) -> None:
+        self._state.listener_lost()
+
+    def session_changed(self, now: float) -> None:
+        self._state.listener_lost()  # for a turn that the local detector began, before a fail-over
+        self._uplink.stream_all()
+        if self._state.caller_quiet and self._caller_turns.has_open_turn:
+            self._responses.expect(now)
+
+    def watch(self, now: float) -> bool:
+        if not self._should_hear():
+            self._ignored_speech.reset()
+            return False
+        if not self._ignored_speech.check(now, self._responder.timeout):
+            return False
+        self._reporter.count("sounds_ignored")
+        self._sessions.rotate_soon(now)
+        return True
+
+    def deadline(self, now: float) -> float:
+        return now + _CHECK_EVERY if self._should_hear() else inf
+
+    def _should_hear(self) -> bool:
+        """Any clear sound now is the caller's, and deserves a reaction."""
+        return self._session.connected and self._activity.between_turns
+
+
+@attrs.define(kw_only=True, eq=False)
+class LocalListening:
+    """The engine's own detector hears the audio. The provider is sent whole turns, and told when to stop or speak."""
+
+    source: ClassVar[Source] = Source.DETECTOR
+
+    _detector: TurnDetector
+    _state: ConversationState
+    _responder: Responder
+    _responses: ResponseTracker
+    _caller_turns: CallerTurns
+    _uplink: Uplink
+    _post: Callable[[Input], None]
+
+    @property
+    def provider_owes_turn_end(self) -> bool:
+        # The detector ends its own turns. But after a fail-over it may find no speech where the provider did.
+        return self._state.caller is Caller.AWAITING_REPLAY
+
+    def interrupt(self, now: float) -> None:
+        self._responder.interrupt(now, cancel=True)
+
+    def turn_started(self, ago: float, now: float) -> None:
+        self._caller_turns.started(now - ago)
+        self._uplink.start_turn(ago)
+
+    def turn_ended(self, now: float) -> None:
+        self._uplink.commit_turn()
+        self._responses.owe(ResponseRequest())
+
+    def session_lost(self) -> None:
+        pass
+
+    def session_changed(self, now: float) -> None:
+        if audio := self._uplink.send_turns(self._detector):
+            self._caller_turns.drop_uncommitted()  # the detector will find them again
+            self._post(UndetectedAudio(audio))
+
+    def watch(self, now: float) -> bool:
+        return False
+
+    def deadline(self, now: float) -> float:
+        return inf

@@ -1,0 +1,177 @@
+"""Everything that can happen to a conversation, and the queue in which it waits. ``Conversation`` handles them."""
+
+from collections import deque
+from collections.abc import Callable
+
+import attrs
+
+from brisvox._call.requests import Collection, Prompt
+from brisvox._call.session.attempt import Attempt
+from brisvox._call.shared.current_agent import AgentChange
+from brisvox._types.provider import Session
+from brisvox._types.report import EndReason
+from brisvox._types.signals import Signal
+from brisvox.errors import ProviderError
+from brisvox.tools._runner import ToolProgress
+
+# From the caller
+
+
+@attrs.frozen
+class SpeechDetected:
+    """The local detector found that a turn began, ``ago`` seconds before the end of the audio so far."""
+
+    ago: float
+
+
+@attrs.frozen
+class SilenceDetected:
+    """The local detector found that the turn is over. Its last speech was ``ago`` seconds before."""
+
+    ago: float
+
+
+@attrs.frozen
+class UndetectedAudio:
+    """Audio from before the local detector took over. It hears a piece, and the rest goes back in the queue."""
+
+    audio: bytes = attrs.field(repr=False)
+
+
+@attrs.frozen
+class KeyPressed:
+    key: str = attrs.field(repr=False)
+
+
+@attrs.frozen
+class TextTyped:
+    text: str = attrs.field(repr=False)
+
+
+# From provider sessions, and from the manager of them
+
+
+@attrs.frozen
+class SessionReady:
+    attempt: Attempt
+    session: Session
+
+
+@attrs.define
+class SignalReceived:
+    attempt: Attempt
+    signal: Signal
+
+
+@attrs.frozen
+class SessionFailed:
+    attempt: Attempt
+    error: ProviderError
+
+
+@attrs.frozen
+class SessionLost:
+    """The session that served the call is gone, for whatever reason."""
+
+
+@attrs.frozen
+class SessionChanged:
+    """A new session serves the call, and has been sent the history."""
+
+    session: Session
+
+
+# From the application and its tools
+
+
+@attrs.frozen
+class AddPrompt:
+    prompt: Prompt
+
+
+@attrs.frozen
+class WithdrawPrompt:
+    prompt: Prompt
+
+
+@attrs.frozen
+class AddNote:
+    text: str = attrs.field(repr=False)
+
+
+@attrs.frozen
+class StartCollecting:
+    collection: Collection
+
+
+@attrs.frozen
+class StopCollecting:
+    collection: Collection
+
+
+@attrs.frozen
+class HangUp:
+    """End the call once the agent has finished, and has said a goodbye if there are instructions for one."""
+
+    reason: EndReason = "hung_up"
+    goodbye: str | None = None
+
+
+@attrs.frozen
+class Transfer:
+    number: str = attrs.field(repr=False)
+    announcement: str | None = None
+
+
+# From anywhere
+
+
+@attrs.frozen
+class TransferFailed:
+    cause: str
+
+
+@attrs.frozen
+class End:
+    """End the call now."""
+
+    reason: EndReason
+    error: str | None = None
+
+
+Input = (
+    SpeechDetected
+    | SilenceDetected
+    | UndetectedAudio
+    | KeyPressed
+    | TextTyped
+    | SessionReady
+    | SignalReceived
+    | SessionFailed
+    | SessionLost
+    | SessionChanged
+    | ToolProgress
+    | AddPrompt
+    | WithdrawPrompt
+    | AddNote
+    | AgentChange
+    | StartCollecting
+    | StopCollecting
+    | HangUp
+    | Transfer
+    | TransferFailed
+    | End
+)
+
+
+class InputQueue(deque[Input]):
+    """It is emptied before each input from outside, so it holds no more than what one step or task posts."""
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        super().__init__()
+        self._wake = wake
+
+    def post(self, input: Input) -> None:
+        """Queue an input and return. It is handled when the running step is over, or else when this task yields."""
+        self.append(input)
+        self._wake()

@@ -1,0 +1,274 @@
+"""Builds the synchronous parts of one call. Each is given only parts built before it, so none can call back."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from os import PathLike
+
+import attrs
+import trio
+
+from brisvox._alarm import Alarm
+from brisvox._call.audio_in.caller_turns import CallerTurns
+from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
+from brisvox._call.audio_in.levels import LevelTracker
+from brisvox._call.audio_in.replay import ReplayBuffer
+from brisvox._call.audio_in.uplink import PRE_ROLL, Uplink
+from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.audio_out.playout import Playout
+from brisvox._call.audio_out.pump import Pump
+from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.conversation import Conversation
+from brisvox._call.conversation.key_input import KeyInput
+from brisvox._call.conversation.keypad import DigitGroups
+from brisvox._call.conversation.prompts import PromptQueue
+from brisvox._call.conversation.responder import Responder
+from brisvox._call.conversation.responses import ResponseTracker
+from brisvox._call.conversation.silence import SilenceWatch
+from brisvox._call.conversation.state import ConversationState
+from brisvox._call.conversation.steering import Steering
+from brisvox._call.conversation.texts import TextQueue
+from brisvox._call.conversation.tool_bridge import ToolBridge
+from brisvox._call.conversation.turn_policy import LocalListening, ProviderVad, TurnPolicy
+from brisvox._call.conversation.turn_taking import TurnTaking
+from brisvox._call.inputs import InputQueue, SilenceDetected, SpeechDetected
+from brisvox._call.recording import Recorder
+from brisvox._call.session.attempt import Attempt
+from brisvox._call.session.manager import SessionManager
+from brisvox._call.setup import session_config
+from brisvox._call.shared.current_agent import CurrentAgent
+from brisvox._call.shared.current_session import CurrentSession
+from brisvox._call.shared.event_log import EventLog
+from brisvox._call.shared.history import History
+from brisvox._call.shared.reporter import Reporter
+from brisvox._types.entries import Entry
+from brisvox._types.listening import ListeningSetup, TurnDetector
+from brisvox._types.options import CallOptions
+from brisvox._types.provider import Provider, ProviderCapabilities
+from brisvox._types.transport import Transport
+from brisvox.tools._runner import ToolRunner
+
+
+@attrs.frozen(kw_only=True)
+class Parts:
+    """Those that the engine and the application's ``Call`` use."""
+
+    conversation: Conversation
+    queue: InputQueue
+    watchdog: Alarm
+    """Rung whenever the conversation's rules may have something to do."""
+    to_connect: deque[Attempt]
+    to_dial: deque[str]
+    state: ConversationState
+    activity: Activity
+    agent: CurrentAgent
+    sessions: SessionManager
+    prompts: PromptQueue
+    uplink: Uplink
+    speech: AgentSpeech
+    runner: ToolRunner
+    detector: TurnDetector | None
+    recorder: Recorder | None
+    history: History
+    events: EventLog
+    reporter: Reporter
+
+
+@attrs.frozen
+class _DetectorListener:
+    """Implements ``TurnListener``."""
+
+    _queue: InputQueue
+    _activity: Activity
+    _reporter: Reporter
+
+    @property
+    def agent_busy(self) -> bool:
+        return self._activity.agent_busy
+
+    def speech_started(self, ago: float) -> None:
+        self._queue.post(SpeechDetected(ago))
+
+    def speech_stopped(self, ago: float) -> None:
+        self._queue.post(SilenceDetected(ago))
+
+    def count(self, counter: str, amount: int = 1) -> None:
+        self._reporter.count(counter, amount)
+
+
+def build_parts(
+    transport: Transport,
+    agent: CurrentAgent,
+    providers: Sequence[Provider],
+    listening: ListeningSetup | None,
+    options: CallOptions,
+    earlier: Iterable[Entry],
+    record: str | PathLike[str] | None,
+) -> Parts:
+    capabilities = transport.capabilities
+    watchdog = Alarm()
+    queue = InputQueue(watchdog.ring)
+    to_connect = deque[Attempt]()
+    to_dial = deque[str]()
+
+    events = EventLog()
+    reporter = Reporter(transport, options, events, watchdog.ring)
+    session = CurrentSession(providers[0].capabilities, session_config(agent.agent, providers[0], capabilities))
+    history = History(earlier, session, reporter)
+    sessions = SessionManager(
+        providers=list(providers),
+        transport=capabilities,
+        agent=agent,
+        session=session,
+        history=history,
+        reporter=reporter,
+        options=options,
+        post=queue.post,
+        connect=to_connect.append,
+    )
+
+    echo = listening.echo_filter(capabilities.input_format, capabilities.output_format) if listening else None
+    levels = LevelTracker()
+    replay = ReplayBuffer(capabilities.input_format, options.max_held_audio, PRE_ROLL)
+    uplink = Uplink(capabilities.input_format, levels, replay, echo, reporter, options, watchdog.ring_by)
+    caller_turns = CallerTurns(replay, history, reporter)
+    ignored_speech = IgnoredSpeechDetector(levels)
+
+    playout = Playout()
+    recorder = None if record is None else Recorder(record, capabilities, playout)
+    pump = Pump(transport, playout, [tap for tap in (echo, recorder) if tap is not None])
+    speech = AgentSpeech(pump, session, history, reporter, options.max_buffered_audio)
+
+    runner = ToolRunner(
+        post=queue.post, count=reporter.count, limits=options.tools, call_id=transport.call_id, caller=transport.caller
+    )
+    tools = ToolBridge(runner=runner, agent=agent, session=session, history=history, reporter=reporter)
+
+    state = ConversationState()
+    responses = ResponseTracker()
+    texts = TextQueue(history=history, reporter=reporter)
+    prompts = PromptQueue(speech)
+    digits = DigitGroups()
+    activity = Activity(
+        state=state, agent=agent, speech=speech, responses=responses, runner=runner, texts=texts, prompts=prompts
+    )
+    responder = Responder(
+        state=state,
+        activity=activity,
+        responses=responses,
+        speech=speech,
+        caller_turns=caller_turns,
+        runner=runner,
+        tools=tools,
+        texts=texts,
+        sessions=sessions,
+        session=session,
+        reporter=reporter,
+        options=options,
+    )
+
+    detector = None
+    if listening is not None and not all(provider.capabilities.server_vad for provider in providers):
+        detector = listening.detector(capabilities.input_format, _DetectorListener(queue, activity, reporter))
+        if not session.capabilities.server_vad:
+            uplink.send_turns(detector)
+
+    def policy_for(provider: ProviderCapabilities) -> TurnPolicy:
+        if provider.server_vad:
+            return ProviderVad(
+                state=state,
+                activity=activity,
+                responder=responder,
+                responses=responses,
+                caller_turns=caller_turns,
+                uplink=uplink,
+                ignored_speech=ignored_speech,
+                sessions=sessions,
+                session=session,
+                reporter=reporter,
+            )
+        assert detector is not None
+        return LocalListening(
+            detector=detector,
+            state=state,
+            responder=responder,
+            responses=responses,
+            caller_turns=caller_turns,
+            uplink=uplink,
+            post=queue.post,
+        )
+
+    turns = TurnTaking(
+        policy_for=policy_for,
+        state=state,
+        activity=activity,
+        responder=responder,
+        prompts=prompts,
+        texts=texts,
+        runner=runner,
+        speech=speech,
+        caller_turns=caller_turns,
+        uplink=uplink,
+        levels=levels,
+        ignored_speech=ignored_speech,
+        session=session,
+        reporter=reporter,
+        post=queue.post,
+    )
+    steering = Steering(
+        state=state,
+        activity=activity,
+        prompts=prompts,
+        responses=responses,
+        texts=texts,
+        speech=speech,
+        agent=agent,
+        sessions=sessions,
+        reporter=reporter,
+        options=options,
+        started_at=trio.current_time(),
+        post=queue.post,
+        dial=to_dial.append,
+    )
+    silence = SilenceWatch(
+        state=state, activity=activity, digits=digits, runner=runner, agent=agent, reporter=reporter, post=queue.post
+    )
+    conversation = Conversation(
+        queue=queue,
+        state=state,
+        activity=activity,
+        turns=turns,
+        responder=responder,
+        steering=steering,
+        silence=silence,
+        keys=KeyInput(digits=digits, agent=agent, reporter=reporter, post=queue.post),
+        sessions=sessions,
+        prompts=prompts,
+        texts=texts,
+        tools=tools,
+        runner=runner,
+        speech=speech,
+        levels=levels,
+        agent=agent,
+        reporter=reporter,
+    )
+    activity.refresh(trio.current_time())
+    return Parts(
+        conversation=conversation,
+        queue=queue,
+        watchdog=watchdog,
+        to_connect=to_connect,
+        to_dial=to_dial,
+        state=state,
+        activity=activity,
+        agent=agent,
+        sessions=sessions,
+        prompts=prompts,
+        uplink=uplink,
+        speech=speech,
+        runner=runner,
+        detector=detector,
+        recorder=recorder,
+        history=history,
+        events=events,
+        reporter=reporter,
+    )

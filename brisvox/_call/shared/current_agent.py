@@ -1,0 +1,74 @@
+"""The agent that serves the call now, and the one that is to take over."""
+
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from brisvox._containers import BoundedDict
+from brisvox._types.agent import Agent, Keypad, Silence
+from brisvox._types.tools import Tool
+
+_MAX_STATES = 64
+
+
+@attrs.frozen
+class AgentChange:
+    """A request for ``agent`` to take over. A hand-off is announced and greeted; an update is not."""
+
+    agent: Agent
+    state: object
+    is_hand_off: bool
+
+
+class CurrentAgent:
+    def __init__(self, agent: Agent, state: object) -> None:
+        """``state`` stands in for what ``agent.state`` would make, unless it is None."""
+        self.agent = agent
+        self.state = agent.state() if state is None and agent.state is not None else state
+        self._pending: AgentChange | None = None
+        self._states = BoundedDict[Callable[[], object] | None, object](_MAX_STATES)  # by the function that made each
+        self._states[agent.state] = self.state
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return {tool.spec.name: tool for tool in self.agent.tools}
+
+    @property
+    def keypad(self) -> Keypad:
+        return self.agent.keypad
+
+    @property
+    def silence(self) -> Silence | None:
+        return self.agent.silence
+
+    @property
+    def interruptible(self) -> bool:
+        return self.agent.interruptible
+
+    @property
+    def latest(self) -> Agent:
+        """The agent that will serve once every change asked for has been made."""
+        return self.agent if self._pending is None else self._pending.agent
+
+    def state_for(self, agent: Agent) -> object:
+        """Agents that name the same ``state`` function share what it made. One that names none keeps what there is."""
+        if agent.state is None:
+            return self.state if self._pending is None else self._pending.state
+        if agent.state not in self._states:
+            self._states[agent.state] = agent.state()
+        return self._states[agent.state]
+
+    def request(self, change: AgentChange) -> None:
+        """Replaces a change that is waiting, but a hand-off stays one."""
+        if self._pending is not None and self._pending.is_hand_off:
+            change = attrs.evolve(change, is_hand_off=True)
+        self._pending = change
+
+    def take_over(self) -> AgentChange | None:
+        """Make the change that is waiting, if there is one, and return it."""
+        change = self._pending
+        if change is not None:
+            self.agent = change.agent
+            self.state = change.state
+            self._pending = None
+        return change
