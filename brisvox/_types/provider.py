@@ -82,7 +82,7 @@ class Session(Protocol):
 
 
 class SessionListener(Protocol):
-    """The engine, as a session sees it. Call it only from ``Provider.run``'s own tasks. It may send commands at once."""
+    """The engine, as a session sees it. Call it only from inside ``Provider.run``. It may send commands at once."""
 
     def ready(self, session: Session) -> None:
         """The service accepted the setup. Called once, before any signal."""

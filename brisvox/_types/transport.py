@@ -35,7 +35,7 @@ class TransportCapabilities:
 
 
 class TransportListener(Protocol):
-    """The engine, as a transport sees it. Call it only from ``Transport.run``'s own tasks. It may send audio at once."""
+    """The engine, as a transport sees it. Call it only from inside ``Transport.run``. It may send audio at once."""
 
     def audio(self, audio: bytes) -> None:
         """The caller's audio in the input format, cut anywhere."""

@@ -1,4 +1,4 @@
-"""Score the tests of the engine and the tools on a seeded sample of mutants. Each runs the tests that reach its line."""
+"""Score the tests on a seeded sample of mutants of the engine and the tools. Each runs the tests of its line."""
 
 import argparse
 import os
