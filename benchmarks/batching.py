@@ -21,7 +21,9 @@ _LINES = ((0, -math.inf), (0, -60), (0, -50), (0, -40), (0, -35), (-12, -50), (-
 """The speech's gain in dB, and the noise in dBFS."""
 # Before each saying of a clip. They end in mid-frame, so that two runs agree, and at different points of a batch.
 _PAUSES = (3.01, 4.03, 5.07)
-_MODE, _ONSET, _HANGOVER = 2, 0.1, 0.5
+_MODE = 2
+_ONSET = 0.1
+_HANGOVER = 0.5
 
 
 def batching(options: Namespace) -> None:
@@ -43,7 +45,9 @@ def batching(options: Namespace) -> None:
 
 
 def _row(clips: dict[str, Clip], gain: float, noise: float) -> list:
-    delays, late_clips, messages = {"start": [], "end": []}, {}, Counter()
+    delays = {"start": [], "end": []}
+    late_clips = {}
+    messages = Counter()
     for name, clip in clips.items():
         said = Clip(from_samples(to_samples(clip.audio, "pcm16") * 10 ** (gain / 20), "pcm16"), clip.format)
         calm, busy = (simulate(_received, said, noise, batches, messages) for batches in (False, True))
@@ -68,7 +72,8 @@ def _later(delays: list[int]) -> str:
 async def _received(clip: Clip, noise: float, busy: bool, messages: Counter) -> list:
     """The audio messages that reach the provider, with their times. They are also counted in ``messages``."""
     loop_load().busy = busy
-    caller, fake = ScriptedCaller(noise=10 ** (noise / 20)), ScriptedProvider()
+    caller = ScriptedCaller(noise=10 ** (noise / 20))
+    fake = ScriptedProvider()
     fake.vad_threshold += 32768 * 10 ** (noise / 20)  # its own VAD only keeps the conversation going
     async with open_call(caller, Agent("You listen."), fake):
         for pause in _PAUSES:
@@ -86,12 +91,16 @@ async def _received(clip: Clip, noise: float, busy: bool, messages: Counter) -> 
 
 def _decisions(records: list) -> Iterator[tuple[str, float]]:
     """Each start and end, with the time at which the frame that decides it arrived."""
-    vad, decode, size = webrtcvad.Vad(_MODE), Converter(MULAW, PCM_8K).convert, MULAW.size(FRAME)
-    speaking, contrary = False, 0
+    vad = webrtcvad.Vad(_MODE)
+    decode = Converter(MULAW, PCM_8K).convert
+    size = MULAW.size(FRAME)
+    speaking = False
+    contrary = 0
     for at, audio in records:
         for offset in range(0, len(audio), size):
             voiced = vad.is_speech(decode(audio[offset : offset + size]), PCM_8K.rate)
             contrary = contrary + 1 if voiced != speaking else 0
             if contrary == round((_HANGOVER if speaking else _ONSET) / FRAME):
-                speaking, contrary = voiced, 0
+                speaking = voiced
+                contrary = 0
                 yield "start" if speaking else "end", at

@@ -61,13 +61,17 @@ class Crowd:
 
 class Caller:
     def __init__(self, crowd: Crowd, number: int) -> None:
-        self.line, self.gone = crowd.line(), False
-        self._crowd, self._random = crowd, random.Random(number)
-        self._hiss, self._speech = cycle(_frames(self.line.format, 0)), deque()
+        self.line = crowd.line()
+        self.gone = False
+        self._crowd = crowd
+        self._random = random.Random(number)
+        self._hiss = cycle(_frames(self.line.format, 0))
+        self._speech = deque()
         self._marks = deque()
         self._dialled_at = trio.current_time()
         self._due = self._dialled_at + self._random.uniform(0, FRAME)
-        self._quiet_frames, self._turn_ended_at = inf, inf
+        self._quiet_frames = inf
+        self._turn_ended_at = inf
         self._waiting_since = self._dialled_at  # None while no answer is owed
         self._dry_at = self._barge_in_at = inf
         self._interrupted_at = None
@@ -77,13 +81,16 @@ class Caller:
         self._crowd.timers.at(self._due, self._tick)
 
     def play(self, size: int) -> None:
-        now, tally = trio.current_time(), self._crowd.tally
+        now = trio.current_time()
+        tally = self._crowd.tally
         if self._waiting_since is not None:
             if self._quiet_frames == inf:
                 tally.set_ups.append(now - self._dialled_at)
             elif self._turn_ended_at < inf:
                 tally.answers.append(now - self._turn_ended_at)
-            self._waiting_since, self._interrupted_at, self._dry_at = None, None, now
+            self._waiting_since = None
+            self._interrupted_at = None
+            self._dry_at = now
             interrupts = self._random.random() < BARGE_IN_SHARE
             self._barge_in_at = now + self._random.uniform(1, 2.5) if interrupts else inf
         elif now - self._dry_at > GAP and self._interrupted_at is None:
@@ -111,7 +118,8 @@ class Caller:
             self.line.send_mark(self._marks.popleft()[1])
         if not self._speech and self._wants_to_speak(now):
             self._speech += _frames(self.line.format, self._random.choice(CALLER_SECONDS), self._crowd.real_speech)
-            self._waiting_since, self._turn_ended_at = None, inf
+            self._waiting_since = None
+            self._turn_ended_at = inf
             self._interrupted_at = now if now < self._dry_at < inf else None
         self.line.send_audio(self._next_frame(now))
 
@@ -126,7 +134,8 @@ class Caller:
         if self._speech:
             self._crowd.tally.spoken_frames += 1
             if len(self._speech) == 1:
-                self._quiet_frames, self._waiting_since = 0, now
+                self._quiet_frames = 0
+                self._waiting_since = now
             return self._speech.popleft()
         self._quiet_frames += 1
         if self._quiet_frames == round(self._crowd.silence / FRAME):

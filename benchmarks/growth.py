@@ -22,7 +22,8 @@ from brisvox._alarm import Alarm
 from brisvox.testing import CallTool, FakeRealtime, ScriptedCaller, ScriptedProvider
 
 _ANSWER = "There is a table by the window at seven, or one on the terrace at eight."
-_ROUNDS, _REPEATS = 300, 7
+_ROUNDS = 300
+_REPEATS = 7
 cpu = time.thread_time
 
 
@@ -56,7 +57,8 @@ class _Meter:
 
     def __init__(self) -> None:
         self.engine_seconds = 0.0
-        self._in_engine, self._since = False, cpu()
+        self._in_engine = False
+        self._since = cpu()
 
     def wrap(self, function: Callable, *, engine: bool = True) -> Callable:
         def metered(*arguments, **options):
@@ -69,9 +71,11 @@ class _Meter:
         return metered
 
     def _switch(self, engine: bool) -> bool:
-        now, before = cpu(), self._in_engine
+        now = cpu()
+        before = self._in_engine
         self.engine_seconds += (now - self._since) * before
-        self._in_engine, self._since = engine, now
+        self._in_engine = engine
+        self._since = now
         return before
 
 
@@ -88,13 +92,19 @@ def hour(options: Namespace) -> None:
 
 
 async def _minutes(count: int) -> list[float]:
-    meter, caller, fake = _Meter(), ScriptedCaller(frame=0.1, noise=NOISE), FakeRealtime(lambda _: _ANSWER)
-    fake.keep_records, fake.session_limit = False, 7200
+    meter = _Meter()
+    caller = ScriptedCaller(frame=0.1, noise=NOISE)
+    fake = FakeRealtime(lambda _: _ANSWER)
+    fake.keep_records = False
+    fake.session_limit = 7200
     outside = partial(meter.wrap, engine=False)
-    run_line, run_alarm = caller.run, Alarm.run
-    caller.send_audio, caller.clear = outside(caller.send_audio), outside(caller.clear)
+    run_line = caller.run
+    run_alarm = Alarm.run
+    caller.send_audio = outside(caller.send_audio)
+    caller.clear = outside(caller.clear)
     caller.run = lambda ear: run_line(_Altered(ear, audio=meter.wrap(ear.audio), mark=meter.wrap(ear.mark)))
-    provider, minutes = _provider(fake, meter.wrap, outside, session_limit=7200), []
+    provider = _provider(fake, meter.wrap, outside, session_limit=7200)
+    minutes = []
     with patch.object(Alarm, "run", lambda alarm, advance: run_alarm(alarm, meter.wrap(advance))):
         async with open_call(caller, Agent("You book tables."), provider, options=CallOptions(max_duration=4000)):
             for _ in range(count):
@@ -113,7 +123,8 @@ def tools(options: Namespace) -> None:
     _make_tools(1)  # imports
 
     def row(count: int) -> list:
-        start, agent = cpu(), Agent("You book tables.", _make_tools(count))
+        start = cpu()
+        agent = Agent("You book tables.", _make_tools(count))
         decoration = cpu() - start
         set_up = statistics.median(simulate(_tool_call, agent, 0)[0] for _ in range(_REPEATS))
         return [count, ms(decoration), ms(set_up), spread(simulate(_tool_call, agent, _ROUNDS)[1])]
@@ -141,7 +152,8 @@ def _make_tools(count: int) -> list:
 
 async def _tool_call(agent: Agent, rounds: int) -> tuple[float, list[float]]:
     """The set-up's time, and each round's."""
-    stamps, spans = {}, []
+    stamps = {}
+    spans = []
 
     def receive(handler):
         def stamped(message, binary):
@@ -160,7 +172,9 @@ async def _tool_call(agent: Agent, rounds: int) -> tuple[float, list[float]]:
 
     name = agent.tools[-1].spec.name
     fake = FakeRealtime([reply for n in range(rounds) for reply in (CallTool(name, {"name": "A", "guests": n}), "Ok")])
-    caller, provider, start = ScriptedCaller(frame=0.1), _provider(fake, receive, send), cpu()
+    caller = ScriptedCaller(frame=0.1)
+    provider = _provider(fake, receive, send)
+    start = cpu()
     async with open_call(caller, agent, provider) as call:
         await fake.wait_for_session()
         for _ in range(rounds):
@@ -185,7 +199,9 @@ def history(options: Namespace) -> None:
 
 async def _history_costs(size: int) -> list[float]:
     kinds = CallerTurn(CALLER_WORDS), ToolUse("book", '{"guests":4}', '"booked"'), AgentTurn(_ANSWER, seconds=4.3)
-    entries, caller, fake = list(islice(cycle(kinds), size)), ScriptedCaller(frame=0.1), ScriptedProvider()
+    entries = list(islice(cycle(kinds), size))
+    caller = ScriptedCaller(frame=0.1)
+    fake = ScriptedProvider()
     gc.collect()
     stamps = [cpu()]
     async with open_call(caller, Agent("You book tables."), fake, history=entries) as call:

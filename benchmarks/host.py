@@ -35,7 +35,8 @@ class _Transcriber(_Stage):
 
 
 class _Chat(_Stage):
-    model, calls_tools = "stand-in", False
+    model = "stand-in"
+    calls_tools = False
     _answers = Answers()
 
     async def respond(self, request, write):

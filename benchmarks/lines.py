@@ -20,7 +20,8 @@ class _WebSocketLine:
     """``run`` gives the ``ear`` what the engine sends, until it is cancelled or the connection ends."""
 
     async def run(self, port: int, ear) -> None:
-        self._ear, self._numbers = ear, count(1)
+        self._ear = ear
+        self._numbers = count(1)
         address = f"127.0.0.1:{port}"
         async with open_websocket(f"ws://{address}{self._path}", {"Origin": f"http://{address}"}) as self._socket:
             self._tell(self._opening())
@@ -32,7 +33,8 @@ class _WebSocketLine:
 
 
 class Twilio(_WebSocketLine):
-    format, _path = MULAW, "/twilio"
+    format = MULAW
+    _path = "/twilio"
     _SID = "MZ" + "0" * 32
     _MEDIA = (
         b'{"event":"media","sequenceNumber":"%d","media":{"track":"inbound","chunk":"%d","timestamp":"%d",'
@@ -68,7 +70,8 @@ class Telnyx(Twilio):
 
 
 class Browser(_WebSocketLine):
-    format, _path = PCM_24K, "/browser"
+    format = PCM_24K
+    _path = "/browser"
 
     def _opening(self) -> dict:
         return {"type": "hello"}
@@ -92,10 +95,12 @@ class Browser(_WebSocketLine):
 class AudioSocket:
     format = PCM_8K
     _HEADER = struct.Struct(">BH")
-    _UUID, _AUDIO = 0x01, 0x10
+    _UUID = 0x01
+    _AUDIO = 0x10
 
     async def run(self, port: int, ear) -> None:
-        self._ear, self._buffer = ear, bytearray()
+        self._ear = ear
+        self._buffer = bytearray()
         stream = await trio.open_tcp_stream("127.0.0.1", port)
         with socket.socket(fileno=stream.socket.detach()) as self._socket:
             self._socket.send(self._HEADER.pack(self._UUID, 16) + uuid.uuid4().bytes)

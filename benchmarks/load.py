@@ -18,8 +18,10 @@ from benchmarks.tables import ms, percentile
 from brisvox.listening._rules import Rules
 from brisvox.testing._timers import Timers
 
-_RAMP, _WARM_UP = 1.0, 2.5
-MAX_LOAD_CPU, MAX_LOAD_LAG = 0.8, 0.005
+_RAMP = 1.0
+_WARM_UP = 2.5
+MAX_LOAD_CPU = 0.8
+MAX_LOAD_LAG = 0.005
 
 
 @attrs.frozen
@@ -61,10 +63,14 @@ class Run:
 
     async def measure(self, seconds: float, max_lag: float = MAX_LOAD_LAG) -> Result:
         tally = self.crowd.tally = Tally()
-        start, cpu, load_cpu = trio.current_time(), self.engine.cpu(), time.process_time()
+        start = trio.current_time()
+        cpu = self.engine.cpu()
+        load_cpu = time.process_time()
         await trio.sleep(seconds)
-        seconds, self.crowd.tally = trio.current_time() - start, Tally()
-        cpu, load_cpu = (self.engine.cpu() - cpu) / seconds, (time.process_time() - load_cpu) / seconds
+        seconds = trio.current_time() - start
+        self.crowd.tally = Tally()
+        cpu = (self.engine.cpu() - cpu) / seconds
+        load_cpu = (time.process_time() - load_cpu) / seconds
         faults = {
             "the load fell behind": load_cpu > MAX_LOAD_CPU or percentile(tally.lags, 0.99) > max_lag,
             f"{self.crowd.lost} calls lost": self.crowd.lost,

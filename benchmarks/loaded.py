@@ -15,7 +15,8 @@ from benchmarks.load import MAX_LOAD_CPU, MAX_LOAD_LAG, Result, Setup, running
 from benchmarks.tables import ms, spread, table
 
 _COLUMNS = ("CPU ms per call-second", "Answer ms", "Barge-in ms", "Gaps", "Memory MB", "Load: CPU, lag ms")
-_SHOCK_SECONDS, _SHOCK_LAG = 4.0, 0.1
+_SHOCK_SECONDS = 4.0
+_SHOCK_LAG = 0.1
 _TARGET = 1.6
 
 
@@ -44,7 +45,8 @@ def headline(options: Namespace) -> None:
     )
     tallies = [result.tally for result in results["OpenAI"]]
     share = sum(tally.spoken_frames for tally in tallies) / sum(len(tally.lags) for tally in tallies)
-    answers, cuts = sum(len(tally.answers) for tally in tallies), sum(len(tally.barge_ins) for tally in tallies)
+    answers = sum(len(tally.answers) for tally in tallies)
+    cuts = sum(len(tally.barge_ins) for tally in tallies)
     print(
         f"Callers spoke {share:.0%} of the time, got {answers} answers from OpenAI's fake and barged in {cuts} times."
     )

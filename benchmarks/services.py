@@ -33,7 +33,8 @@ class _ServerContext(ssl.SSLContext):
 
 def server_context(authority_file: Path) -> ssl.SSLContext:
     """A certificate for loopback, whose authority is written to the file."""
-    authority, context = trustme.CA(), _ServerContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    context = _ServerContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(authority_file)
     return context
@@ -42,7 +43,9 @@ def server_context(authority_file: Path) -> ssl.SSLContext:
 class Service:
     def __init__(self, name: str, context: ssl.SSLContext | None) -> None:
         fake, self._session_type = _FAKES[name]
-        self.fake, self._context, self._answers = fake(self._reply), context, Answers()
+        self.fake = fake(self._reply)
+        self._context = context
+        self._answers = Answers()
         self.fake.keep_records = False
         self.set_up_at: list[float] = []
         self.fake.session_changed = lambda: self.set_up_at.append(trio.current_time())
@@ -63,7 +66,8 @@ class Service:
         return Say(text, speed=SPEED, chunk_sizes=[format.size(seconds) for seconds in DELTA_SECONDS])
 
     async def _serve(self, stream: trio.SocketStream) -> None:
-        protocol, tls = ServerProtocol(), self._context and Tls(self._context, "")
+        protocol = ServerProtocol()
+        tls = self._context and Tls(self._context, "")
         try:
             if tls:
                 await tls.handshake(stream)

@@ -79,7 +79,8 @@ async def _hold_call(
 ) -> None:
     clips = await voice_turns(turns)
     await provider.prepare()
-    caller, script = ScriptedCaller(PCM_24K), None
+    caller = ScriptedCaller(PCM_24K)
+    script = None
     try:
         async with open_call(caller, agent, provider, record=args.record) as call:
             script = Script(call, caller)

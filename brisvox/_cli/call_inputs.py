@@ -16,9 +16,12 @@ Turn = Clip | str
 Given = Sequence[tuple[str, str | Path]]
 
 MAX_SAID = 1000
-_FRAME, _MARGIN_FRAMES = PCM_24K.rate // 50, 15
+_FRAME = PCM_24K.rate // 50
+_MARGIN_FRAMES = 15
 # The RMS of the loudest frame, where full scale is 1.
-_INAUDIBLE, _HISS, _SPEAKING = 0.0002, 0.01, 0.15
+_INAUDIBLE = 0.0002
+_HISS = 0.01
+_SPEAKING = 0.15
 
 
 def read_turns(given: Given) -> list[Turn]:

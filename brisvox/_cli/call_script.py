@@ -18,7 +18,8 @@ MAX_TURN_WAIT = 600.0
 
 class Script:
     def __init__(self, call: Call, caller: ScriptedCaller) -> None:
-        self._call, self._caller = call, caller
+        self._call = call
+        self._caller = caller
         self._answered = trio.Event()
         """Set once the agent has begun to speak, if the caller has not since."""
         self.unanswered: list[int] = []

@@ -29,7 +29,9 @@ _PHONE_ONLY = (
 
 class AgentHandler:
     def __init__(self, agent: Agent, settings: Settings) -> None:
-        self._agent, self._options, self._browser = agent, settings.call, settings.server.browser
+        self._agent = agent
+        self._options = settings.call
+        self._browser = settings.server.browser
         choices = settings.provider, *settings.provider.fallbacks
         self._providers = [make_provider(each.name, each.model, each.url, each.allow_plaintext) for each in choices]
         self._reports = _folder(settings.output.reports, "reports")

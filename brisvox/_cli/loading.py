@@ -35,7 +35,9 @@ def load_agent(spec: str | None) -> Agent:
         return _DEMO
     source, colon, name = spec.rpartition(":")
     if not (colon and name.isidentifier()):
-        source, colon, name = spec, "", "agent"
+        source = spec
+        colon = ""
+        name = "agent"
     is_file = source.endswith(".py") or not colon
     if is_file and not Path(source).is_file():
         raise ConfigError(f"there is no agent file {source}: give the path of a Python file, or module:name")

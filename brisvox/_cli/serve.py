@@ -31,7 +31,8 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def run(args: argparse.Namespace) -> int:
-    settings, credentials = load_settings(args, os.environ), Credentials()
+    settings = load_settings(args, os.environ)
+    credentials = Credentials()
     _raise_file_limit()
     parent = Parent.inherited()
     if parent is None and settings.process.workers > 1:

@@ -22,7 +22,8 @@ from brisvox.server._ports import Listeners
 
 logger = logging.getLogger(__name__)
 
-_FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 15.0
+_FIRST_BACKOFF = 0.25
+_MAX_BACKOFF = 15.0
 _HEALTHY_AFTER = 30.0
 _CLOSING_TIME = 20.0  # for a worker to end its calls, on top of its tools' grace
 
@@ -40,7 +41,8 @@ class _Worker:
             async for data in self.line:
                 *reports, unread = (unread + data).split(b"\n")
                 if reports:
-                    self.samples, self.silence = msgspec.json.decode(reports[-1]), 0.0
+                    self.samples = msgspec.json.decode(reports[-1])
+                    self.silence = 0.0
                     on_report()
 
 
@@ -53,12 +55,16 @@ class Supervisor:
     def __init__(self, argv: list[str], listeners: Listeners, token: str, settings: Settings) -> None:
         if sys.platform == "win32":
             raise ConfigError("--workers needs Linux or macOS: run one server on each of several ports instead")
-        self._argv, self._listeners, self._token = argv, listeners, token
-        self._drain_timeout, self._hang_timeout = settings.server.drain_timeout, settings.process.hang_timeout
+        self._argv = argv
+        self._listeners = listeners
+        self._token = token
+        self._drain_timeout = settings.server.drain_timeout
+        self._hang_timeout = settings.process.hang_timeout
         self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
         self._workers: set[_Worker] = set()
         self._retired: Samples = {}
-        self._ready, self._ending = trio.Event(), trio.Event()
+        self._ready = trio.Event()
+        self._ending = trio.Event()
         self._patience = trio.CancelScope()
 
     def samples(self) -> Samples:

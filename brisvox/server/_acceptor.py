@@ -30,7 +30,8 @@ class Reception:
         self, size: int, timeout: float, on_refusal: Callable[[Refused], None], defer: Callable[[], bool] = bool
     ) -> None:
         self.lobby = Lobby(size, timeout)
-        self._on_refusal, self._defer = on_refusal, defer
+        self._on_refusal = on_refusal
+        self._defer = defer
 
     async def serve_http(self, listener: socket.socket, route: Route) -> None:
         await self.serve(listener, partial(self._exchange, route))

@@ -14,7 +14,8 @@ from brisvox.server._options import ServerOptions
 
 logger = logging.getLogger(__name__)
 
-_LAG_INTERVAL, _LAG_SAMPLES = 0.05, 15
+_LAG_INTERVAL = 0.05
+_LAG_SAMPLES = 15
 _FILES_PER_CALL = 3  # the caller, the provider, and a recording or a session that is being replaced
 _SPARE_FILES = 64
 
@@ -25,7 +26,8 @@ class Admission:
     def __init__(self, max_calls: int, max_lag: float) -> None:
         self.calls = self.ended = 0
         self.draining = False
-        self._max_calls, self._max_lag = max_calls, max_lag
+        self._max_calls = max_calls
+        self._max_lag = max_lag
         self._late = deque([False] * _LAG_SAMPLES, maxlen=_LAG_SAMPLES)
 
     def note_lag(self, lag: float) -> None:

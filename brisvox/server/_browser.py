@@ -51,7 +51,8 @@ def check_token(request: Request, token: str) -> None:
 
 def check_origin(request: Request, options: ServerOptions) -> None:
     """Refuse a request made by another site's page, which a browser would otherwise let call this machine."""
-    host, origin = request.headers.get("host", "").lower(), request.headers.get("origin", "").lower()
+    host = request.headers.get("host", "").lower()
+    origin = request.headers.get("origin", "").lower()
     if request.is_upgrade and not origin:
         raise Refused(403, "origin", "the Origin header is missing: send the page's own address in it")
     allowed = {_origin_of(url) for url in (*options.origins, options.public_url) if url}

@@ -23,7 +23,8 @@ class Carrier(ABC):
     variable: ClassVar[str]
 
     def __init__(self, options: ServerOptions, secret: str | None) -> None:
-        self._options, self._secret = options, secret or ""
+        self._options = options
+        self._secret = secret or ""
         self.tokens = StreamTokens(self._secret, options.token_lifetime)
 
     @property
@@ -83,7 +84,8 @@ class Carrier(ABC):
 
 
 class Twilio(Carrier):
-    name, variable = "twilio", "TWILIO_AUTH_TOKEN"
+    name = "twilio"
+    variable = "TWILIO_AUTH_TOKEN"
 
     def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
         super().__init__(options, credentials.twilio_auth_token)
@@ -122,7 +124,8 @@ class Twilio(Carrier):
 
 
 class Telnyx(Carrier):
-    name, variable = "telnyx", "BRISVOX_TELNYX_TOKEN"
+    name = "telnyx"
+    variable = "BRISVOX_TELNYX_TOKEN"
 
     def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
         super().__init__(options, credentials.telnyx_token)

@@ -55,17 +55,21 @@ class Server:
         *,
         shared: bool = False,
     ) -> None:
-        self._options, self._listeners = options, listeners
-        self._tally, self._refusals = Tally(), RefusalLog()
+        self._options = options
+        self._listeners = listeners
+        self._tally = Tally()
+        self._refusals = RefusalLog()
         self._answerer = Answerer(handler, self._tally, tracing=options.tracing)
         self._admission = admission = Admission(call_limit(options), options.max_lag)
         self._routes = Routes(options, credentials, admission)
         self._reception = Reception(
             options.max_handshakes, options.handshake_timeout, self._refused, lambda: shared and bool(admission.refusal)
         )
-        self._running, self._stopped = trio.CancelScope(), trio.Event()
+        self._running = trio.CancelScope()
+        self._stopped = trio.Event()
         self.port: int = listeners.http.getsockname()[1]
-        self.audiosocket_port, self.metrics_port = port_of(listeners.audiosocket), port_of(listeners.metrics)
+        self.audiosocket_port = port_of(listeners.audiosocket)
+        self.metrics_port = port_of(listeners.metrics)
 
     @property
     def link(self) -> str:

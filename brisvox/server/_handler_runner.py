@@ -19,7 +19,8 @@ Handler = Callable[[Transport], Awaitable[object]]
 
 class Answerer:
     def __init__(self, handler: Handler, tally: Tally, *, tracing: bool) -> None:
-        self._handler, self._tally = handler, tally
+        self._handler = handler
+        self._tally = tally
         self._trace: Callable[[Transport], AbstractContextManager[object]] = nullcontext
         if tracing:
             from brisvox.server._tracing import trace_call

@@ -16,7 +16,8 @@ class Lobby:
     """
 
     def __init__(self, size: int, timeout: float) -> None:
-        self._size, self._timeout = size, timeout
+        self._size = size
+        self._timeout = timeout
         self._waiting: dict[str, dict[trio.CancelScope, None]] = {}
         self.count = 0
 

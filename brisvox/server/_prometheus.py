@@ -11,7 +11,8 @@ from brisvox.server._acceptor import Reception
 from brisvox.server._metrics import METRICS, Metric, Samples
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_MAX_SCRAPERS, _TIMEOUT = 16, 5.0
+_MAX_SCRAPERS = 16
+_TIMEOUT = 5.0
 
 
 def _family(name: str, metric: Metric, values: Mapping[str, float]) -> core.Metric:

@@ -18,7 +18,8 @@ Opener = Callable[[MessageSocket], Awaitable[Transport]]
 
 class Routes:
     def __init__(self, options: ServerOptions, credentials: Credentials, admission: Admission) -> None:
-        self._options, self._admission = options, admission
+        self._options = options
+        self._admission = admission
         self.browser_token = (credentials.browser_token or browser.new_token()) if options.auth else None
         self._carriers = {kind.name: kind(options, credentials) for kind in (Twilio, Telnyx)}
         self._page = browser.load_page() if options.browser else {}

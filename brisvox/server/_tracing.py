@@ -38,7 +38,8 @@ class _Spans:
     """A turn runs from the caller's first sound to the last thing done before they speak again."""
 
     def __init__(self, tracer: trace.Tracer, call: trace.Span) -> None:
-        self._tracer, self._call = tracer, call
+        self._tracer = tracer
+        self._call = call
         self._turn: trace.Span | None = None
         self._last_active = 0
         self._tools: dict[str, trace.Span] = {}

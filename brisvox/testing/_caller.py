@@ -86,7 +86,8 @@ class ScriptedCaller(Transport):
 
     async def wait_for_speech(self, within: float = PATIENCE) -> None:
         """Return once the stretch that ``hear`` would return next has begun to play."""
-        index, stretches = self._stretches_heard, self._playout.stretches
+        index = self._stretches_heard
+        stretches = self._playout.stretches
         while True:
             await self._changes.until(lambda: index < len(stretches) or self._over, within)
             if index >= len(stretches):
@@ -268,7 +269,8 @@ class _Line:
 
     def __init__(self, frame: float) -> None:
         self.frame = frame
-        self.timers, self.scope = Timers(), trio.CancelScope()
+        self.timers = Timers()
+        self.scope = trio.CancelScope()
         self._held: deque[_Delivery] = deque()
         self._stalls = 0
 

@@ -26,7 +26,8 @@ class GeminiSession(WireSession):
 
     def __init__(self, service: "FakeGemini", socket: MessageSocket, url: str, headers: Mapping[str, str]) -> None:
         super().__init__(service, socket, url, headers)
-        self.model.input_format, self.model.overlaps = PCM_16K, False
+        self.model.input_format = PCM_16K
+        self.model.overlaps = False
         self._awaiting_history = False
         self._non_blocking: set[str] = set()
         self._turn: Turn | None = None
@@ -192,7 +193,8 @@ class GeminiSession(WireSession):
     def _generated(self, turn: Turn, failure: str) -> None:
         if turn.calls and not failure and not turn.send_calls():
             failure = "MALFORMED_FUNCTION_CALL"
-        calls, turn.calls = turn.calls, []
+        calls = turn.calls
+        turn.calls = []
         if failure:
             self._forget([call.call_id for call in calls])
             self._complete(turn, failure if failure.isupper() else "RESPONSE_REJECTED")

@@ -17,7 +17,8 @@ class Turn:
     """One model turn. A blocking tool call makes it span several of the model's responses."""
 
     def __init__(self, send: Callable[..., None], *, transcribed: bool) -> None:
-        self._send, self._transcribed = send, transcribed
+        self._send = send
+        self._transcribed = transcribed
         self.calls: list[ToolCall] = []
         """Those of the current response. They go out together when it ends."""
         self.played_at = -math.inf
@@ -54,7 +55,8 @@ def _usage(usage: Usage) -> Json:
     def details(text: int, audio: int) -> list[Json]:
         return [{"modality": kind, "tokenCount": count} for kind, count in (("TEXT", text), ("AUDIO", audio)) if count]
 
-    read, written = usage.input_text + usage.input_audio, usage.output_text + usage.output_audio
+    read = usage.input_text + usage.input_audio
+    written = usage.output_text + usage.output_audio
     return {
         "promptTokenCount": read,
         "responseTokenCount": written,

@@ -19,10 +19,12 @@ class Microphone:
     """Mixes the caller's speech with the line's echo and noise."""
 
     def __init__(self, playout: Playout, echo: Echo | None, noise: float) -> None:
-        self.echo, self.noise = echo, noise
+        self.echo = echo
+        self.noise = noise
         self.waiting = bytearray()
         self.spoken: list[Stretch] = []
-        self._playout, self._format = playout, playout.format
+        self._playout = playout
+        self._format = playout.format
         self._random = np.random.default_rng(0)
         self._speaking = False
 

@@ -19,7 +19,9 @@ from brisvox.testing._shapes import Refused
 from brisvox.testing._speech import transcribe
 from brisvox.testing._timers import Timers
 
-_WINDOW, _PREFIX, _LONGEST_TURN = 0.02, 0.3, 120.0
+_WINDOW = 0.02
+_PREFIX = 0.3
+_LONGEST_TURN = 120.0
 _RECENT_ITEMS = 8  # those that can still be truncated when records are not kept
 
 
@@ -47,7 +49,9 @@ class Model:
     """A response's items can be generated at the same time."""
 
     def __init__(self, director: Director, timers: Timers, emit: Callable[[signals.Signal], None]) -> None:
-        self._director, self._timers, self._emit = director, timers, emit
+        self._director = director
+        self._timers = timers
+        self._emit = emit
         self._numbers = count(1)
         self.items: dict[str, Entry] = {}
         """The conversation, by item id. A tool call's is its call id, and its output is empty until answered."""
@@ -67,10 +71,12 @@ class Model:
         self.items[item_id or self.new_id("item")] = attrs.evolve(entry, at=0.0)
 
     def hear(self, audio: bytes) -> None:
-        ear, format = self.ear, self.input_format
+        ear = self.ear
+        format = self.input_format
         ear.audio += audio
         ear.total += format.seconds(len(audio))
-        size, level = format.size(_WINDOW), level_meter(format)
+        size = format.size(_WINDOW)
+        level = level_meter(format)
         while self.server_vad and ear.judged + size <= len(ear.audio):
             ear.judged += size
             self._judge(level(bytes(ear.audio[ear.judged - size : ear.judged])) > self._director.vad_threshold)
@@ -80,7 +86,8 @@ class Model:
         ear = self.ear
         ear.quiet = 0 if loud else ear.quiet + 1
         if loud and not ear.speaking:
-            ear.speaking, ear.item_id = True, self.new_id("item")
+            ear.speaking = True
+            ear.item_id = self.new_id("item")
             self._emit(signals.SpeechStarted())
             if self.interrupts:
                 self.cancel("turn_detected")
@@ -142,7 +149,8 @@ class Model:
         match signal:
             case signals.AgentAudio(_, item_id, audio):
                 if item_id not in self._speech:
-                    self._speech[item_id], self.items[item_id] = bytearray(), AgentTurn("")
+                    self._speech[item_id] = bytearray()
+                    self.items[item_id] = AgentTurn("")
                     response.unfinished.append(item_id)
                 self._speech[item_id] += audio
                 response.size += len(audio)
@@ -172,7 +180,8 @@ class Model:
             raise Refused("item_truncate_invalid_item_id", f"the item {item_id} does not exist")
         if item_id not in self._speech:
             raise Refused("unsupported_content_type", "only the model's audio can be truncated")
-        audio, size = self._speech[item_id], self.output_format.size(seconds)
+        audio = self._speech[item_id]
+        size = self.output_format.size(seconds)
         if not 0 <= size <= len(audio):
             length = int(self.output_format.seconds(len(audio)) * 1000)
             raise Refused("invalid_value", f"Audio content of {length}ms is already shorter than {seconds * 1000:g}ms")
@@ -211,7 +220,8 @@ class Ear:
     def take(self, size: int) -> bytes:
         turn = bytes(self.audio[:size])
         del self.audio[:size]
-        self.judged, self.speaking = 0, False
+        self.judged = 0
+        self.speaking = False
         return turn
 
     def clear(self) -> None:

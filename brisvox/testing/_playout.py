@@ -50,7 +50,9 @@ class Playout:
     """Audio starts ``delay`` after it arrives, or when the audio before it ends. A clear acts at once."""
 
     def __init__(self, format: AudioFormat, delay: float, pause: float) -> None:
-        self.format, self.delay, self.pause = format, delay, pause
+        self.format = format
+        self.delay = delay
+        self.pause = pause
         self.stretches: list[Stretch] = []
         """They include audio that is still queued."""
         self.chunks: list[Chunk] = []

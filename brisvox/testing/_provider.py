@@ -29,11 +29,13 @@ class ScriptedSession(FakeSession):
 
     def __init__(self, service: "ScriptedProvider", config: SessionConfig, listener: SessionListener) -> None:
         super().__init__(service)
-        self._listener, self._capabilities = listener, service.capabilities
+        self._listener = listener
+        self._capabilities = service.capabilities
         self._unread: list[Callable[[], None]] = []
         self.setup = config
         self._configure(config.instructions, config.tools)
-        self.model.input_format, self.model.output_format = config.input_format, config.output_format
+        self.model.input_format = config.input_format
+        self.model.output_format = config.output_format
         self.model.server_vad = service.capabilities.server_vad
 
     async def run(self) -> NoReturn:
@@ -65,7 +67,8 @@ class ScriptedSession(FakeSession):
 
     def resume_reading(self) -> None:
         self.congested = False
-        unread, self._unread = self._unread, []
+        unread = self._unread
+        self._unread = []
         for action in unread:
             self._take(action)
 
@@ -152,7 +155,8 @@ class ScriptedSession(FakeSession):
             self._send(signals.RequestRefused(request.request_id))
 
     def _configure(self, instructions: str, tools: tuple[ToolSpec, ...]) -> None:
-        self.instructions, self.tools = instructions, [tool.name for tool in tools]
+        self.instructions = instructions
+        self.tools = [tool.name for tool in tools]
 
 
 class ScriptedProvider(FakeService[ScriptedSession], Provider):
@@ -160,7 +164,8 @@ class ScriptedProvider(FakeService[ScriptedSession], Provider):
 
     def __init__(self, script: Script = (), *, name: str = "scripted", model: str = "scripted", **capabilities: Any):
         super().__init__(script)
-        self.name, self.model = name, model
+        self.name = name
+        self.model = model
         self._capabilities = attrs.evolve(_CAPABILITIES, **capabilities)
         self.session_limit = self._capabilities.session_limit
 

@@ -88,7 +88,8 @@ class RealtimeSession(WireSession):
                     raise Refused("item_delete_invalid_item_id", "the item does not exist")
                 self._event("conversation.item.deleted", item_id=message["item_id"])
             case "conversation.item.truncate":
-                item_id, end = message["item_id"], message["audio_end_ms"]
+                item_id = message["item_id"]
+                end = message["audio_end_ms"]
                 self.model.truncate(item_id, end / 1000)
                 self._event("conversation.item.truncated", item_id=item_id, content_index=0, audio_end_ms=end)
             case "response.create":
@@ -100,7 +101,8 @@ class RealtimeSession(WireSession):
         config = _merged(self._config, change)
         if self._voice_locked and _audio(config, "output").get("voice") != _audio(self._config, "output").get("voice"):
             raise Refused("cannot_update_voice", "the voice cannot change once there is assistant audio")
-        self._config, self.setup = config, self.setup or change
+        self._config = config
+        self.setup = self.setup or change
         self.instructions = config.get("instructions", "")
         self.tools = [tool["name"] for tool in config.get("tools", [])]
         model = self.model
@@ -176,7 +178,8 @@ class RealtimeSession(WireSession):
 
     def _transcript(self, item_id: str, text: str) -> None:
         if _audio(self._config, "input").get("transcription"):
-            kind, place = "conversation.item.input_audio_transcription", {"item_id": item_id, "content_index": 0}
+            kind = "conversation.item.input_audio_transcription"
+            place = {"item_id": item_id, "content_index": 0}
             self._event(f"{kind}.delta", **place, delta=text)
             self._event(f"{kind}.completed", **place, transcript=text, usage={"type": "duration", "seconds": 1})
 

@@ -23,7 +23,9 @@ class ResponseEvents:
     """``send`` takes an event's type and its fields."""
 
     def __init__(self, response_id: str, metadata: Json | None, send: Callable[..., None]) -> None:
-        self._id, self._metadata, self._send = response_id, metadata, send
+        self._id = response_id
+        self._metadata = metadata
+        self._send = send
         self._output: list[Json] = []
         self._speaking: dict[str, _Speech] = {}
         self._usage = Usage()
@@ -85,7 +87,8 @@ class ResponseEvents:
     def _end_speech(self, item_id: str, status: str) -> None:
         speech = self._speech(item_id)
         del self._speaking[item_id]
-        place, text = speech.place, speech.transcript
+        place = speech.place
+        text = speech.transcript
         self._send("response.output_audio.done", **place)
         self._send("response.output_audio_transcript.done", **place, transcript=text)
         self._send("response.content_part.done", **place, part={"type": "audio", "transcript": text})
@@ -109,7 +112,8 @@ def _details(status: str, reason: str) -> Json | None:
 
 
 def _usage(usage: Usage) -> Json:
-    read, written = usage.input_text + usage.input_audio, usage.output_text + usage.output_audio
+    read = usage.input_text + usage.input_audio
+    written = usage.output_text + usage.output_audio
     return {
         "total_tokens": read + written,
         "input_tokens": read,

@@ -95,7 +95,8 @@ def plan(
 ) -> list[Step]:
     """A response's signals in order, each with its time from the start. The last is ``ResponseDone``."""
     steps: list[Step] = []
-    time, done = 0.0, ResponseDone(response_id)
+    time = 0.0
+    done = ResponseDone(response_id)
     for item in items:
         time = math.inf if isinstance(item, Hang) else max(0.0 if overlaps else time, time + item.delay)
         if isinstance(item, Say):
@@ -122,7 +123,8 @@ def _speech(say: Say, start: float, response_id: str, item_id: str, format: Audi
         return start + format.seconds(offset) / say.speed + (say.stall_for if stalled else 0)
 
     words = _words(say, len(audio))
-    offset, sizes = 0, say.chunk_sizes or [format.size(0.1)]
+    offset = 0
+    sizes = say.chunk_sizes or [format.size(0.1)]
     for chunk in (*cut(audio[:stall], sizes), *cut(audio[stall:], sizes)):
         while words and words[0][0] < offset + len(chunk):
             yield time_of(offset), AgentText(response_id, item_id, words.pop(0)[1])

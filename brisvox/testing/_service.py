@@ -33,7 +33,8 @@ class Dropped(Exception):
     """Ends a session from the service's side. Code 1006 means that there is no close frame."""
 
     def __init__(self, code: int, reason: str) -> None:
-        self.code, self.reason = code, reason
+        self.code = code
+        self.reason = reason
 
 
 class FakeSession(ABC):
@@ -43,7 +44,8 @@ class FakeSession(ABC):
     """Send everything twice, except pieces of audio and text, which nobody could tell from new ones."""
 
     def __init__(self, service: "FakeService[Any]") -> None:
-        self._service, self._timers = service, Timers()
+        self._service = service
+        self._timers = Timers()
         self.model = Model(service, self._timers, self._model_did)
         self.setup: Any = None
         self.instructions = ""

@@ -19,7 +19,8 @@ class Refused(Exception):
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(f"{code}: {detail}")
-        self.code, self.detail = code, detail
+        self.code = code
+        self.detail = detail
 
 
 def parse(raw: bytes | str) -> Json:

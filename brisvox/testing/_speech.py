@@ -19,7 +19,8 @@ BYTE_SECONDS = 0.06
 _SPACING = 70  # Hz; tones this far apart do not disturb each other in a window of 1/70 s
 _TONES = np.concatenate([420 + _SPACING * np.arange(16), 1750 + _SPACING * np.arange(16)])
 _UPPER = 16
-_AMPLITUDE, _FAINTEST = 0.15, 0.002
+_AMPLITUDE = 0.15
+_FAINTEST = 0.002
 _BLOCKS = 4  # in a window, which advances by one block
 _PURITY = 0.6  # a jump in phase can move 0.41 of a window's energy to the next tone, but no more
 
@@ -60,7 +61,8 @@ def transcribe(clip: Clip) -> str:
 def spell(clip: Clip) -> list[tuple[float, int]]:
     """Each byte of test speech, after the time into the clip at which its second half begins."""
     times, tones = _tones_in(clip)
-    high, low = tones[:-1], tones[1:]
+    high = tones[:-1]
+    low = tones[1:]
     pairs = (high >= _UPPER) & (low < _UPPER)
     return list(zip(times[1:][pairs].tolist(), ((high[pairs] - _UPPER) * 16 + low[pairs]).tolist(), strict=True))
 
@@ -72,7 +74,8 @@ def _tones_in(clip: Clip) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
     count = len(clip.audio) // (size * clip.format.width)
     audio = clip.audio[: count * size * clip.format.width]
     blocks = np.pad(to_samples(audio, clip.format.encoding).reshape(count, size), ((_BLOCKS, _BLOCKS), (0, 0)))
-    spectra, energies = (blocks @ basis).view(np.complex64), np.square(blocks).sum(axis=1)
+    spectra = (blocks @ basis).view(np.complex64)
+    energies = np.square(blocks).sum(axis=1)
     shifts = [slice(block, block - _BLOCKS) for block in range(_BLOCKS)]
     power = np.abs(sum(spectra[shift] * turn for shift, turn in zip(shifts, turns, strict=True))) ** 2
     half_window = size * _BLOCKS / 2

@@ -41,7 +41,8 @@ class Timers:
             while True:
                 with trio.CancelScope(deadline=self._due[0][0] if self._due else math.inf) as self._sleep:
                     await trio.sleep_forever()
-                now, newest = trio.current_time(), next(self._order)
+                now = trio.current_time()
+                newest = next(self._order)
                 # What these actions add waits a round, so that a loop among them can still be cancelled.
                 while self._due and self._due[0][0] <= now and self._due[0][1] < newest:
                     heapq.heappop(self._due)[2]()

@@ -34,10 +34,13 @@ class TwilioStream:
     def __init__(self, socket: MessageSocket, caller: ScriptedCaller, call_sid: str | None = None) -> None:
         if caller.format != MULAW:
             raise ConfigError("Twilio carries only mu-law: leave the ScriptedCaller's format at its default")
-        self.stream_sid, self.call_sid = f"MZ{secrets.token_hex(16)}", call_sid or f"CA{secrets.token_hex(16)}"
-        self._socket, self._caller = socket, caller
+        self.stream_sid = f"MZ{secrets.token_hex(16)}"
+        self.call_sid = call_sid or f"CA{secrets.token_hex(16)}"
+        self._socket = socket
+        self._caller = caller
         self._ids = {"accountSid": "AC" + "0" * 32, "callSid": self.call_sid}
-        self._sequence, self._chunks = count(1), count(1)
+        self._sequence = count(1)
+        self._chunks = count(1)
         self._sent = 0
 
     async def run(self, parameters: Mapping[str, str] | None = None) -> None:

@@ -34,13 +34,17 @@ class WireSession(FakeSession):
 
     def __init__(self, service: "WireService[Any]", socket: MessageSocket, url: str, headers: Mapping[str, str]):
         super().__init__(service)
-        self.url, self.headers = url, {name.lower(): value for name, value in headers.items()}
-        self._socket, self._key = socket, service.api_key
-        self._reading, self._resumed = trio.CancelScope(), trio.Event()
+        self.url = url
+        self.headers = {name.lower(): value for name, value in headers.items()}
+        self._socket = socket
+        self._key = service.api_key
+        self._reading = trio.CancelScope()
+        self._resumed = trio.Event()
 
     async def run(self) -> None:
         """Until either end closes."""
-        code, reason = 1001, ""
+        code = 1001
+        reason = ""
         try:
             self._greet()
             if (limit := self._service.session_limit) is not None:
@@ -51,7 +55,8 @@ class WireSession(FakeSession):
                 await self._timers.run()
         except* Dropped as ends:  # it may come together with a cancellation
             end = cast(Dropped, ends.exceptions[0])
-            code, reason = end.code, end.reason
+            code = end.code
+            reason = end.reason
         finally:
             self.closed_at = trio.current_time()
             await self._socket.aclose(code, reason)
@@ -72,7 +77,8 @@ class WireSession(FakeSession):
             self._socket.reading = True
         elif self._reading.cancel_called:
             self._resumed.set()
-            self._reading, self._resumed = trio.CancelScope(), trio.Event()
+            self._reading = trio.CancelScope()
+            self._resumed = trio.Event()
 
     async def _read_all(self, session: trio.CancelScope) -> None:
         with suppress(SocketClosed):
