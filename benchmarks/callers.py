@@ -24,15 +24,15 @@ _PATIENCE = 3.0
 
 
 @attrs.define
-class Tally:
-    """Times are in seconds."""
+class Measurements:
+    """What the callers measured. Times are in seconds."""
 
     set_ups: list[float] = attrs.Factory(list)
     answers: list[float] = attrs.Factory(list)
     barge_ins: list[float] = attrs.Factory(list)
     gaps: list[float] = attrs.Factory(list)
     lags: list[float] = attrs.Factory(list)
-    """How late each frame was sent, which is the load's own fault."""
+    """How late each frame was sent, which shows whether the load generator kept up."""
     spoken_frames: int = 0
     unanswered: int = 0
 
@@ -41,18 +41,18 @@ class Tally:
 class Crowd:
     """Callers of one kind. ``silence`` is the quiet for which the VAD waits, which is not counted as delay."""
 
-    line: type
+    client_type: type
     port: int
     silence: float
     timers: Timers
     real_speech: bool
-    tally: Tally = attrs.Factory(Tally)
+    measured: Measurements = attrs.Factory(Measurements)
     lost: int = 0
 
     async def call(self, number: int) -> None:
         caller = Caller(self, number)
         try:
-            await caller.line.run(self.port, caller)
+            await caller.client.run(self.port, caller)
         except (ConnectFailed, SocketClosed, OSError):
             self.lost += 1
         finally:
@@ -61,11 +61,11 @@ class Crowd:
 
 class Caller:
     def __init__(self, crowd: Crowd, number: int) -> None:
-        self.line = crowd.line()
+        self.client = crowd.client_type()
         self.gone = False
         self._crowd = crowd
         self._random = random.Random(number)
-        self._hiss = cycle(_frames(self.line.format, 0))
+        self._hiss = cycle(_frames(self.client.format, 0))
         self._speech = deque()
         self._marks = deque()
         self._dialled_at = trio.current_time()
@@ -73,7 +73,8 @@ class Caller:
         self._quiet_frames = inf
         self._turn_ended_at = inf
         self._waiting_since = self._dialled_at  # None while no answer is owed
-        self._dry_at = self._barge_in_at = inf
+        self._dry_at = inf  # when the agent's queued audio will have played
+        self._barge_in_at = inf
         self._interrupted_at = None
 
     def connected(self) -> None:
@@ -82,20 +83,20 @@ class Caller:
 
     def play(self, size: int) -> None:
         now = trio.current_time()
-        tally = self._crowd.tally
+        measured = self._crowd.measured
         if self._waiting_since is not None:
             if self._quiet_frames == inf:
-                tally.set_ups.append(now - self._dialled_at)
+                measured.set_ups.append(now - self._dialled_at)
             elif self._turn_ended_at < inf:
-                tally.answers.append(now - self._turn_ended_at)
+                measured.answers.append(now - self._turn_ended_at)
             self._waiting_since = None
             self._interrupted_at = None
             self._dry_at = now
             interrupts = self._random.random() < BARGE_IN_SHARE
             self._barge_in_at = now + self._random.uniform(1, 2.5) if interrupts else inf
         elif now - self._dry_at > GAP and self._interrupted_at is None:
-            tally.gaps.append(now - self._dry_at)
-        self._dry_at = max(self._dry_at, now) + self.line.format.seconds(size)
+            measured.gaps.append(now - self._dry_at)
+        self._dry_at = max(self._dry_at, now) + self.client.format.seconds(size)
 
     def mark(self, name: str) -> None:
         self._marks.append((self._dry_at, name))
@@ -103,36 +104,36 @@ class Caller:
     def clear(self) -> None:
         self._dry_at = trio.current_time()
         if self._interrupted_at is not None:
-            self._crowd.tally.barge_ins.append(self._dry_at - self._interrupted_at)
+            self._crowd.measured.barge_ins.append(self._dry_at - self._interrupted_at)
         while self._marks:
-            self.line.send_mark(self._marks.popleft()[1])
+            self.client.send_mark(self._marks.popleft()[1])
 
     def _tick(self) -> None:
         if self.gone:
             return
         now = trio.current_time()
-        self._crowd.tally.lags.append(now - self._due)
+        self._crowd.measured.lags.append(now - self._due)
         self._due += FRAME
         self._crowd.timers.at(self._due, self._tick)
         while self._marks and self._marks[0][0] <= now:
-            self.line.send_mark(self._marks.popleft()[1])
+            self.client.send_mark(self._marks.popleft()[1])
         if not self._speech and self._wants_to_speak(now):
-            self._speech += _frames(self.line.format, self._random.choice(CALLER_SECONDS), self._crowd.real_speech)
+            self._speech += _frames(self.client.format, self._random.choice(CALLER_SECONDS), self._crowd.real_speech)
             self._waiting_since = None
             self._turn_ended_at = inf
             self._interrupted_at = now if now < self._dry_at < inf else None
-        self.line.send_audio(self._next_frame(now))
+        self.client.send_audio(self._next_frame(now))
 
     def _wants_to_speak(self, now: float) -> bool:
         if self._waiting_since is None:
             return now >= min(self._barge_in_at, self._dry_at + PAUSE)
         gave_up = now - self._waiting_since > _PATIENCE
-        self._crowd.tally.unanswered += gave_up
+        self._crowd.measured.unanswered += gave_up
         return gave_up
 
     def _next_frame(self, now: float) -> bytes:
         if self._speech:
-            self._crowd.tally.spoken_frames += 1
+            self._crowd.measured.spoken_frames += 1
             if len(self._speech) == 1:
                 self._quiet_frames = 0
                 self._waiting_since = now

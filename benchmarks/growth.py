@@ -102,7 +102,7 @@ async def _minutes(count: int) -> list[float]:
     run_alarm = Alarm.run
     caller.send_audio = outside(caller.send_audio)
     caller.clear = outside(caller.clear)
-    caller.run = lambda ear: run_line(_Altered(ear, audio=meter.wrap(ear.audio), mark=meter.wrap(ear.mark)))
+    caller.run = lambda caller: run_line(_Altered(caller, audio=meter.wrap(caller.audio), mark=meter.wrap(caller.mark)))
     provider = _provider(fake, meter.wrap, outside, session_limit=7200)
     minutes = []
     with patch.object(Alarm, "run", lambda alarm, advance: run_alarm(alarm, meter.wrap(advance))):

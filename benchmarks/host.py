@@ -50,7 +50,8 @@ class _Chat(_Stage):
 
 
 class _Voice(_Stage):
-    voice, format = "stand-in", pcm16(22_050)  # the rate of Piper's medium voices
+    voice = "stand-in"
+    format = pcm16(22_050)  # the rate of Piper's medium voices
 
     async def __call__(self, text):
         return _spoken(text)

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import attrs
 import trio
 
-from benchmarks.callers import Crowd, Tally
+from benchmarks.callers import Crowd, Measurements
+from benchmarks.clients import CLIENTS
 from benchmarks.engine import Engine, start_engine
-from benchmarks.lines import LINES
 from benchmarks.services import Service, server_context
 from benchmarks.tables import ms, percentile
 from brisvox.listening._rules import Rules
@@ -40,7 +40,7 @@ class Setup:
 
 @attrs.frozen
 class Result:
-    tally: Tally
+    measured: Measurements
     cpu: float
     """The engine's share of a core."""
     megabytes: float
@@ -50,7 +50,7 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        load = f"{self.load_cpu:.0%}, {ms(percentile(self.tally.lags, 0.99))}"
+        load = f"{self.load_cpu:.0%}, {ms(percentile(self.measured.lags, 0.99))}"
         return f"{load}: **invalid**, {'; '.join(self.faults)}" if self.faults else load
 
 
@@ -62,23 +62,24 @@ class Run:
     nursery: trio.Nursery
 
     async def measure(self, seconds: float, max_lag: float = MAX_LOAD_LAG) -> Result:
-        tally = self.crowd.tally = Tally()
+        measured = Measurements()
+        self.crowd.measured = measured
         start = trio.current_time()
         cpu = self.engine.cpu()
         load_cpu = time.process_time()
         await trio.sleep(seconds)
         seconds = trio.current_time() - start
-        self.crowd.tally = Tally()
+        self.crowd.measured = Measurements()
         cpu = (self.engine.cpu() - cpu) / seconds
         load_cpu = (time.process_time() - load_cpu) / seconds
         faults = {
-            "the load fell behind": load_cpu > MAX_LOAD_CPU or percentile(tally.lags, 0.99) > max_lag,
+            "the load fell behind": load_cpu > MAX_LOAD_CPU or percentile(measured.lags, 0.99) > max_lag,
             f"{self.crowd.lost} calls lost": self.crowd.lost,
-            f"{tally.unanswered} turns unanswered": tally.unanswered,
-            "no answers": not tally.answers,
+            f"{measured.unanswered} turns unanswered": measured.unanswered,
+            "no answers": not measured.answers,
             f"the provider refused {self.service.fake.refusals[:1]}": self.service.fake.refusals,
         }
-        return Result(tally, cpu, self.engine.megabytes(), load_cpu, [fault for fault in faults if faults[fault]])
+        return Result(measured, cpu, self.engine.megabytes(), load_cpu, [fault for fault in faults if faults[fault]])
 
 
 @asynccontextmanager
@@ -98,7 +99,7 @@ async def running(setup: Setup, calls: int) -> AsyncIterator[Run]:
         ):
             port = engine.port("AudioSocket") if setup.transport == "AudioSocket" else engine.port()
             silence = Rules().silence if setup.host in ("local", "manual") else service.fake.vad_silence
-            crowd = Crowd(LINES[setup.transport], port, silence, Timers(), setup.real_speech)
+            crowd = Crowd(CLIENTS[setup.transport], port, silence, Timers(), setup.real_speech)
             nursery.start_soon(crowd.timers.run)
             if "Metrics" in engine.banner:
                 nursery.start_soon(_scrape, engine.port("Metrics"))

@@ -8,9 +8,9 @@ from itertools import product
 import attrs
 import trio
 
-from benchmarks.callers import GAP, Crowd, Tally
+from benchmarks.callers import GAP, Crowd, Measurements
+from benchmarks.clients import CLIENTS
 from benchmarks.conversation import CLIPS
-from benchmarks.lines import LINES
 from benchmarks.load import MAX_LOAD_CPU, MAX_LOAD_LAG, Result, Setup, running
 from benchmarks.tables import ms, spread, table
 
@@ -43,10 +43,10 @@ def headline(options: Namespace) -> None:
         f"{ratios[0]:.2f} to {ratios[-1]:.2f}; the target is {_TARGET} at most)."
         + (" **This rests on invalid rows.**" if invalid else "")
     )
-    tallies = [result.tally for result in results["OpenAI"]]
-    share = sum(tally.spoken_frames for tally in tallies) / sum(len(tally.lags) for tally in tallies)
-    answers = sum(len(tally.answers) for tally in tallies)
-    cuts = sum(len(tally.barge_ins) for tally in tallies)
+    runs = [result.measured for result in results["OpenAI"]]
+    share = sum(measured.spoken_frames for measured in runs) / sum(len(measured.lags) for measured in runs)
+    answers = sum(len(measured.answers) for measured in runs)
+    cuts = sum(len(measured.barge_ins) for measured in runs)
     print(
         f"Callers spoke {share:.0%} of the time, got {answers} answers from OpenAI's fake and barged in {cuts} times."
     )
@@ -55,7 +55,7 @@ def headline(options: Namespace) -> None:
 def paths(options: Namespace) -> None:
     setups = {
         f"{transport} to {provider}": Setup(transport, provider, "local" if provider == "local" else None)
-        for provider, transport in product(("OpenAI", "Gemini", "local"), LINES)
+        for provider, transport in product(("OpenAI", "Gemini", "local"), CLIENTS)
     }
     method = (
         "The local provider has stand-in stages, so its rows show only its plumbing and local turn detection, whose "
@@ -98,10 +98,10 @@ def shocks(options: Namespace) -> None:
 
 async def _burst(calls: int) -> list:
     async with running(Setup(tls=True), calls) as run:
-        newcomers = attrs.evolve(run.crowd, tally=Tally(), lost=0)
+        newcomers = attrs.evolve(run.crowd, measured=Measurements(), lost=0)
         run.nursery.start_soon(_dial, newcomers, range(calls, 2 * calls), run.nursery)
         result = await run.measure(_SHOCK_SECONDS, _SHOCK_LAG)
-    return _shock_row(f"{calls} more calls at once", newcomers.tally.set_ups, calls, result)
+    return _shock_row(f"{calls} more calls at once", newcomers.measured.set_ups, calls, result)
 
 
 async def _dial(crowd: Crowd, numbers: range, nursery: trio.Nursery) -> None:
@@ -125,7 +125,14 @@ async def _reconnect(calls: int) -> list:
 def _shock_row(name: str, ready: list[float], calls: int, result: Result) -> list:
     if len(ready) != calls:
         result.faults.append(f"{len(ready)} of {calls} became ready")
-    return [name, spread(ready), spread(result.tally.answers), _gaps(result.tally), f"{result.cpu:.0%}", result.verdict]
+    return [
+        name,
+        spread(ready),
+        spread(result.measured.answers),
+        _gaps(result.measured),
+        f"{result.cpu:.0%}",
+        result.verdict,
+    ]
 
 
 async def _steady(setup: Setup, options: Namespace) -> Result:
@@ -140,10 +147,16 @@ def _rows(setups: dict[str, Setup], options: Namespace) -> Iterator[list]:
 
 
 def _cells(result: Result, options: Namespace) -> list:
-    tally = result.tally
-    delays = spread(tally.answers), spread(tally.barge_ins)
-    return [f"{1000 * result.cpu / options.calls:.2f}", *delays, _gaps(tally), round(result.megabytes), result.verdict]
+    measured = result.measured
+    delays = spread(measured.answers), spread(measured.barge_ins)
+    return [
+        f"{1000 * result.cpu / options.calls:.2f}",
+        *delays,
+        _gaps(measured),
+        round(result.megabytes),
+        result.verdict,
+    ]
 
 
-def _gaps(tally: Tally) -> str:
-    return f"{len(tally.gaps)}, up to {ms(max(tally.gaps))} ms" if tally.gaps else "0"
+def _gaps(measured: Measurements) -> str:
+    return f"{len(measured.gaps)}, up to {ms(max(measured.gaps))} ms" if measured.gaps else "0"

@@ -7,19 +7,24 @@ from brisvox.server._ports import Listeners, local_url, port_of
 
 
 def announce(options: ServerOptions, credentials: Credentials, listeners: Listeners, token: str) -> None:
-    """The page's ``token`` is shown only if it was made for this run: standard output is often kept as a log."""
+    """Print the server's addresses.
+
+    The page's ``token`` is shown only if it was made for this run, because standard output is often kept as a log.
+    """
     local = local_url(listeners.http)
     public = (options.public_url or local).rstrip("/")
     lines = {}
     if options.browser:
-        shown = ("$BRISVOX_BROWSER_TOKEN" if credentials.browser_token else token) if options.auth else None
+        shown = None
+        if options.auth:
+            shown = "$BRISVOX_BROWSER_TOKEN" if credentials.browser_token else token
         lines["Talk to it"] = page_link(local, shown)
         if options.public_url:
             lines["From elsewhere"] = page_link(public, shown)
     for kind, query in (Twilio, ""), (Telnyx, f"?token=${Telnyx.variable}" if options.auth else ""):
-        lacking = kind(options, credentials).lacking
+        missing_settings = kind(options, credentials).missing_settings
         lines[f"{kind.name.title()} webhook"] = (
-            f"off: set {lacking}" if lacking else f"{public}/{kind.name}/voice{query}"
+            f"off: set {missing_settings}" if missing_settings else f"{public}/{kind.name}/voice{query}"
         )
     if listeners.audiosocket:
         lines["AudioSocket"] = f"{options.audiosocket_host} port {port_of(listeners.audiosocket)}, unauthenticated"

@@ -12,8 +12,8 @@ import attrs
 import trio
 
 from brisvox import dump_report, open_call
-from brisvox._cli.call_inputs import Turn, check_recording_path, read_turns, voice_turns
-from brisvox._cli.call_script import Script
+from brisvox._cli.call_inputs import SpeechInput, check_recording_path, read_turns, voice_turns
+from brisvox._cli.call_script import CallerScript
 from brisvox._cli.loading import load_agent, make_provider
 from brisvox._tasks import open_plain_nursery
 from brisvox._types.agent import Agent
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     turns = read_turns(args.turns)
     if args.record:
         check_recording_path(args.record, args.turns)
-    logging.getLogger("brisvox").setLevel(logging.ERROR)  # the transcript shows what its warnings would
+    logging.getLogger("brisvox").setLevel(logging.ERROR)  # the printed transcript already shows each warning's cause
     report_to = sys.stdout if args.json else None
     with redirect_stdout(sys.stderr if args.json else sys.stdout):  # the agent's own code may print too
         agent = load_agent(args.agent)
@@ -46,7 +46,7 @@ def fit_to_demo_model(agent: Agent, provider: Provider) -> Agent:
         " --provider-url URL --model NAME (Ollama, llama.cpp, vLLM), or --provider openai or gemini.",
         file=sys.stderr,
     )
-    # The model takes no notice of this if it comes after the agent's instructions.
+    # The embedded model ignores this disclaimer unless it comes before the agent's instructions.
     instructions = (
         "You are a demo with no access to real-time information or tools, such as:"
         f" {' '.join(tool.spec.description[:100] for tool in agent.tools[:5])}"
@@ -56,13 +56,13 @@ def fit_to_demo_model(agent: Agent, provider: Provider) -> Agent:
 
 
 async def _until_interrupted(
-    args: argparse.Namespace, agent: Agent, provider: Provider, turns: list[Turn], report_to: TextIO | None
+    args: argparse.Namespace, agent: Agent, provider: Provider, turns: list[SpeechInput], report_to: TextIO | None
 ) -> int:
     """Ctrl-C cancels the call instead of raising in the middle of it, so the recording and the report are whole."""
 
     async def cancel_on(signals: AsyncIterator[int]) -> None:
         await anext(signals)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one does not wait
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C kills the process at once
         nursery.cancel_scope.cancel()
 
     with trio.open_signal_receiver(signal.SIGINT) as signals:
@@ -75,7 +75,7 @@ async def _until_interrupted(
 
 
 async def _hold_call(
-    args: argparse.Namespace, agent: Agent, provider: Provider, turns: list[Turn], report_to: TextIO | None
+    args: argparse.Namespace, agent: Agent, provider: Provider, turns: list[SpeechInput], report_to: TextIO | None
 ) -> None:
     clips = await voice_turns(turns)
     await provider.prepare()
@@ -83,7 +83,7 @@ async def _hold_call(
     script = None
     try:
         async with open_call(caller, agent, provider, record=args.record) as call:
-            script = Script(call, caller)
+            script = CallerScript(call, caller)
             await script.play(clips, greeted=bool(agent.greeting), interrupt_after=args.interrupt_after)
     finally:
         if script and report_to:

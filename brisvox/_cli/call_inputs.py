@@ -12,22 +12,24 @@ from brisvox.audio._samples import from_samples, to_samples
 from brisvox.errors import ConfigError
 from brisvox.providers.local import Piper
 
-Turn = Clip | str
-Given = Sequence[tuple[str, str | Path]]
+SpeechInput = Clip | str
+"""One turn of the caller: a recording, or a text for the local voice to speak."""
+TurnFlags = Sequence[tuple[str, str | Path]]
+"""The ``--audio`` and ``--say`` flags in order, as ``("audio", path)`` and ``("say", text)``."""
 
 MAX_SAID = 1000
 _FRAME = PCM_24K.rate // 50
 _MARGIN_FRAMES = 15
-# The RMS of the loudest frame, where full scale is 1.
+# Levels for a recording's loudest frame, as RMS where full scale is 1.
 _INAUDIBLE = 0.0002
 _HISS = 0.01
 _SPEAKING = 0.15
 
 
-def read_turns(given: Given) -> list[Turn]:
-    if not given:
+def read_turns(flags: TurnFlags) -> list[SpeechInput]:
+    if not flags:
         raise ConfigError('the caller has nothing to say: add --say "Hello" or --audio FILE')
-    return [_recording(Path(value)) if kind == "audio" else _text(str(value)) for kind, value in given]
+    return [_recording(Path(value)) if kind == "audio" else _text(str(value)) for kind, value in flags]
 
 
 def _text(text: str) -> str:
@@ -51,11 +53,11 @@ def _recording(path: Path) -> Clip:
     return Clip(from_samples((kept - kept.mean()) * max(1, _SPEAKING / loudest), "pcm16"), PCM_24K)
 
 
-def check_recording_path(path: Path, given: Given) -> None:
-    """Leaves what is at ``path`` as it is, in case the call never starts."""
+def check_recording_path(path: Path, flags: TurnFlags) -> None:
+    """Raise ``ConfigError`` unless ``path`` can be recorded to. A file there is left intact: the call may not start."""
     try:
         existed = path.exists()
-        if existed and any(kind == "audio" and path.samefile(value) for kind, value in given):
+        if existed and any(kind == "audio" and path.samefile(value) for kind, value in flags):
             raise ConfigError(f"--record would overwrite the caller's recording {path}: choose another file")
         path.open("ab").close()
         if not existed:
@@ -64,7 +66,7 @@ def check_recording_path(path: Path, given: Given) -> None:
         raise ConfigError(f"cannot record to {path}: {error.strerror}; choose another path") from None
 
 
-async def voice_turns(turns: list[Turn]) -> list[Clip]:
+async def voice_turns(turns: list[SpeechInput]) -> list[Clip]:
     """Have the local voice speak the turns that are text."""
     voice = Piper()
     return [convert_clip(await voice(turn), PCM_24K) if isinstance(turn, str) else turn for turn in turns]

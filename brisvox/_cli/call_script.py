@@ -16,12 +16,14 @@ NOTICE_SECONDS = 6.0
 MAX_TURN_WAIT = 600.0
 
 
-class Script:
+class CallerScript:
+    """Speaks the caller's turns one after another, and prints the call's events as a transcript."""
+
     def __init__(self, call: Call, caller: ScriptedCaller) -> None:
         self._call = call
         self._caller = caller
         self._answered = trio.Event()
-        """Set once the agent has begun to speak, if the caller has not since."""
+        """Set when the agent begins to speak, and replaced by a new event when the caller does."""
         self.unanswered: list[int] = []
         """The turns, counted from 1, that the agent let pass in silence."""
 
@@ -35,13 +37,14 @@ class Script:
 
     def _follow(self, event: events.CallEvent) -> None:
         if line := describe(event):
-            print("".join(c if c.isprintable() else " " for c in line), flush=True)
+            printable = "".join(c if c.isprintable() else " " for c in line)
+            print(printable, flush=True)
         if isinstance(event, events.CallerStarted):  # a pause in a recording can draw an answer that is then cut
-            self._await_new_answer()
+            self._reset_answered()
         elif isinstance(event, events.AgentStarted):
             self._answered.set()
 
-    def _await_new_answer(self) -> None:
+    def _reset_answered(self) -> None:
         if self._answered.is_set():
             self._answered = trio.Event()
 
@@ -49,7 +52,7 @@ class Script:
         if greeted:
             await self._wait(None)
         for number, turn in enumerate(turns, 1):
-            self._await_new_answer()
+            self._reset_answered()
             await self._caller.say(turn)
             if not await self._wait(interrupt_after if number < len(turns) else None):
                 self.unanswered.append(number)
@@ -58,14 +61,14 @@ class Script:
     async def _wait(self, into_answer: float | None) -> bool:
         """Wait until the agent has finished, or is ``into_answer`` seconds in. False if it said nothing."""
         with trio.move_on_after(MAX_TURN_WAIT):
-            await _first_of(self._answered.wait, self._give_up)
+            await _first_of(self._answered.wait, self._wait_for_idle_agent)
             answered = self._answered.is_set()
             with trio.CancelScope() if into_answer is None else trio.move_on_after(into_answer):
                 await self._call.wait_idle()
             return answered
         raise BrisvoxError(f"the agent had not finished after {MAX_TURN_WAIT:g} s: check its tools and its provider")
 
-    async def _give_up(self) -> None:
+    async def _wait_for_idle_agent(self) -> None:
         await trio.sleep(NOTICE_SECONDS)
         await self._call.wait_idle()
 

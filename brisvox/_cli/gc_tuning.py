@@ -1,4 +1,4 @@
-"""When our own server process collects garbage. A full collection stops every call, for longer the more there are."""
+"""Garbage collection in ``brisvox serve``. A full collection pauses every call, and takes longer with more calls."""
 
 import gc
 from typing import NoReturn
@@ -7,12 +7,17 @@ import trio
 
 from brisvox.server._core import Server
 
-_THRESHOLDS = 2000, 2, 500  # the last leaves full collections as a safety net, for cycles in an agent's own code
+# The third threshold makes automatic full collections rare. They remain for cycles in an agent's own code.
+_THRESHOLDS = 2000, 2, 500
 _CALLS_PER_COLLECTION = 500
 
 
-async def manage_collector(server: Server) -> NoReturn:
-    """Python would collect in full whenever the heap grows, as when calls arrive. Ours is garbage once they end."""
+async def tune_gc(server: Server) -> NoReturn:
+    """Run a full collection after every few hundred ended calls, until cancelled.
+
+    Python starts one whenever the heap has grown, which happens as calls arrive. That is the worst time, and finds
+    little: a call's objects become garbage only when it ends.
+    """
     gc.freeze()
     gc.set_threshold(*_THRESHOLDS)
     collected_at = 0

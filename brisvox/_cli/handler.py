@@ -28,6 +28,8 @@ _PHONE_ONLY = (
 
 
 class AgentHandler:
+    """Answers every call with the same agent, and saves the report and the recording if the settings ask for them."""
+
     def __init__(self, agent: Agent, settings: Settings) -> None:
         self._agent = agent
         self._options = settings.call
@@ -70,7 +72,7 @@ def _folder(name: str | None, setting: str) -> Path | None:
 
 
 async def _save(report: CallReport, folder: Path) -> None:
-    """Also when the server is stopping: the report may be the only record of a side effect."""
+    """Write the report, even under cancellation: it may be the only record of a side effect."""
     try:
         with trio.fail_after(_WRITE_TIMEOUT, shield=True):
             await offload(partial(_write, report, folder), abandon=True)

@@ -20,7 +20,7 @@ _PROVIDERS = {"local": "LocalModels", "openai": "OpenAIRealtime", "gemini": "Gem
 
 
 def make_provider(name: ProviderName | None, model: str | None, url: str | None, allow_plaintext: bool) -> Provider:
-    """What is None takes its default."""
+    """The provider of that name. An argument that is None takes its default."""
     build = getattr(providers, _PROVIDERS[name or "local"])
     options: dict[str, object] = {"url": url} if url else {}
     if name not in (None, "local"):  # a chat endpoint may always be http://
@@ -59,15 +59,17 @@ def _import(name: str) -> ModuleType:
 
 
 def _run_file(path: Path) -> ModuleType:
-    # Under its own name a sibling that imports it gets this same module, but it must not displace one that is in use.
+    # The module takes the file's name, so that a neighbouring file that imports it gets the same module. If that
+    # name belongs to another module, it gets a prefix instead.
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
     name = f"_agent_{path.stem}" if taken else path.stem
     loader = SourceFileLoader(name, str(path))
     spec = spec_from_file_location(name, path, loader=loader)
     assert spec is not None
-    # Last, so that a sibling such as calendar.py cannot stand in for a module that the engine imports later.
+    # The folder goes last, so that a file such as calendar.py cannot hide a module that the engine imports later.
     sys.path.append(str(path.parent))
-    sys.modules[name] = module = module_from_spec(spec)  # type hints are resolved through sys.modules
+    module = module_from_spec(spec)
+    sys.modules[name] = module  # type hints are resolved through sys.modules
     loader.exec_module(module)
     return module
 

@@ -13,7 +13,8 @@ def _call_id(record: logging.LogRecord) -> str | None:
 
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        call = f"call={call_id} " if (call_id := _call_id(record)) else ""
+        call_id = _call_id(record)
+        call = f"call={call_id} " if call_id else ""
         return f"{self.formatTime(record)} {record.levelname} {call}{record.message}"
 
 
@@ -33,7 +34,10 @@ class _Json(logging.Formatter):
 
 
 def configure_logging(settings: ProcessSettings) -> None:
-    """Handlers that an agent file has set up are left alone. Libraries stay at WARNING: below it they log keys."""
+    """Log to standard error, unless the agent's file has set up handlers of its own.
+
+    Other libraries stay at WARNING, because their lower levels log API keys.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
     logging.basicConfig(handlers=[handler])

@@ -1,4 +1,4 @@
-"""``brisvox serve``: what a server needs when it has the process to itself."""
+"""``brisvox serve``: the server, with the signal handling, logging and tuning that belong to a whole process."""
 
 import argparse
 import logging
@@ -13,7 +13,7 @@ import attrs
 import trio
 
 from brisvox._cli.banner import announce
-from brisvox._cli.gc_tuning import manage_collector
+from brisvox._cli.gc_tuning import tune_gc
 from brisvox._cli.handler import AgentHandler
 from brisvox._cli.loading import load_agent
 from brisvox._cli.logs import configure_logging
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         return trio.run(_supervise, args.argv, settings, credentials)
     handler = AgentHandler(load_agent(args.agent), settings)
     configure_logging(settings.process)
-    trio.run(partial(_work, parent) if parent else _serve_alone, handler, settings, credentials)
+    trio.run(partial(_serve_as_worker, parent) if parent else _serve_alone, handler, settings, credentials)
     return 0
 
 
@@ -51,24 +51,25 @@ async def _serve_alone(handler: AgentHandler, settings: Settings, credentials: C
         server = Server(handler, settings.server, attrs.evolve(credentials, browser_token=token), listeners)
         async with open_plain_nursery() as nursery:
             await nursery.start(_obey_signals, partial(nursery.start_soon, server.drain), nursery.cancel_scope.cancel)
-            nursery.start_soon(manage_collector, server)
+            nursery.start_soon(tune_gc, server)
             announce(settings.server, credentials, listeners, token)
             await server.run()
             nursery.cancel_scope.cancel()
 
 
-async def _work(parent: Parent, handler: AgentHandler, settings: Settings, credentials: Credentials) -> None:
+async def _serve_as_worker(parent: Parent, handler: AgentHandler, settings: Settings, credentials: Credentials) -> None:
     async with open_plain_nursery() as nursery:
         nursery.start_soon(parent.wait_for_stop, nursery.cancel_scope.cancel)
         await handler.prepare()
         server = Server(handler, settings.server, credentials, parent.listeners, shared=True)
         drain = partial(nursery.start_soon, server.drain)
-        # A service manager signals every process at once, so only the parent can tell a second signal from a first.
+        # A service manager signals every process, and the parent then signals its workers again. So a worker drains
+        # on every signal, and stops at once only when its parent says so.
         await nursery.start(_on_each_signal, drain)
-        nursery.start_soon(manage_collector, server)
-        nursery.start_soon(parent.keep_informed, server.samples)
+        nursery.start_soon(tune_gc, server)
+        nursery.start_soon(parent.report_regularly, server.samples)
         await server.run()
-        await parent.inform(server.samples())
+        await parent.report(server.samples())
         nursery.cancel_scope.cancel()
 
 
@@ -89,6 +90,7 @@ async def _supervise(argv: list[str], settings: Settings, credentials: Credentia
 async def _obey_signals(
     drain: Callable[[], None], stop: Callable[[], None], task_status: trio.TaskStatus[None]
 ) -> None:
+    """Drain on the first SIGINT or SIGTERM, and stop on the second."""
     with trio.open_signal_receiver(*_SIGNALS) as signals:
         task_status.started()
         await anext(signals)

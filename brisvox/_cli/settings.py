@@ -47,7 +47,7 @@ class OutputSettings:
 
 @attrs.frozen(kw_only=True)
 class Settings:
-    """``docs/settings.md`` explains each."""
+    """One field for each table of the settings file. ``docs/settings.md`` explains every setting."""
 
     server: ServerOptions = attrs.Factory(ServerOptions)
     process: ProcessSettings = attrs.Factory(ProcessSettings)
@@ -81,7 +81,7 @@ def _apply_flags(settings: Settings, args: argparse.Namespace) -> Settings:
         return {name: value for name, value in flags.items() if value is not None}
 
     provider = settings.provider
-    if args.provider not in (None, provider.name):  # as in _apply_environment
+    if args.provider not in (None, provider.name):  # another provider must not inherit this one's model and URL
         provider = ProviderSettings(name=args.provider, fallbacks=provider.fallbacks)
     server_flags = ("host", "port", "public_url", "auth", "max_calls", "metrics_port")
     return attrs.evolve(
@@ -128,13 +128,13 @@ def _apply_environment(data: dict[str, Any], environment: Mapping[str, str]) -> 
         table: Any = data
         for part in tables:
             table = table.setdefault(part, {}) if isinstance(table, dict) else None
-        if isinstance(table, dict):  # otherwise the file is at fault, and that is reported
+        if isinstance(table, dict):  # else the file has a plain value here, which read_tables reports
             table[key] = environment[name] if field.type in (str, str | None) else _value(environment[name])
     return variables
 
 
 def _value(text: str) -> object:
-    """A TOML value. Anything else stays text, which is then reported with the other faults if it does not fit."""
+    """Parse a TOML value. Anything else stays text, and ``read_tables`` reports it if the setting is not text."""
     import tomllib
 
     try:

@@ -14,7 +14,7 @@ import msgspec
 import trio
 
 from brisvox._cli.settings import Settings
-from brisvox._cli.worker import REPORT_INTERVAL, VARIABLE
+from brisvox._cli.worker import REPORT_INTERVAL, SOCKETS_VARIABLE
 from brisvox._tasks import open_plain_nursery
 from brisvox.errors import BrisvoxError, ConfigError
 from brisvox.server._metrics import Samples, total, without_gauges
@@ -30,19 +30,21 @@ _CLOSING_TIME = 20.0  # for a worker to end its calls, on top of its tools' grac
 
 @attrs.define(eq=False)
 class _Worker:
+    """A worker process. ``channel`` carries its reports of metrics; the last came ``silent_for`` seconds ago."""
+
     process: trio.Process
-    line: trio.SocketStream
+    channel: trio.SocketStream
     samples: Samples = attrs.Factory(dict)
-    silence: float = 0.0
+    silent_for: float = 0.0
 
     async def listen(self, on_report: Callable[[], None]) -> None:
         unread = b""
         with suppress(trio.BrokenResourceError):
-            async for data in self.line:
+            async for data in self.channel:
                 *reports, unread = (unread + data).split(b"\n")
                 if reports:
                     self.samples = msgspec.json.decode(reports[-1])
-                    self.silence = 0.0
+                    self.silent_for = 0.0
                     on_report()
 
 
@@ -62,29 +64,31 @@ class Supervisor:
         self._hang_timeout = settings.process.hang_timeout
         self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
         self._workers: set[_Worker] = set()
-        self._retired: Samples = {}
+        self._samples_of_exited: Samples = {}
         self._ready = trio.Event()
         self._ending = trio.Event()
-        self._patience = trio.CancelScope()
+        self._kill_deadline = trio.CancelScope()
 
     def samples(self) -> Samples:
-        return total([self._retired, *(worker.samples for worker in self._workers)])
+        return total([self._samples_of_exited, *(worker.samples for worker in self._workers)])
 
     def drain(self) -> None:
+        """Have each worker finish its calls and exit."""
         self._end_within(self._drain_timeout + self._stop_timeout)
         for worker in self._workers:
             worker.process.terminate()
 
     def stop(self) -> None:
+        """Have each worker end its calls now and exit."""
         self._end_within(self._stop_timeout)
         self._hang_timeout = math.inf  # a worker that is stopping no longer reports
         for worker in self._workers:
             with suppress(OSError):
-                worker.line.socket.shutdown(socket.SHUT_WR)
+                worker.channel.socket.shutdown(socket.SHUT_WR)
 
     def _end_within(self, seconds: float) -> None:
         self._ending.set()
-        self._patience.deadline = min(self._patience.deadline, trio.current_time() + seconds)
+        self._kill_deadline.deadline = min(self._kill_deadline.deadline, trio.current_time() + seconds)
 
     async def run(self, count: int, on_ready: Callable[[], None]) -> int:
         """Keep ``count`` workers until they are drained or stopped. Returns the command's exit status."""
@@ -93,24 +97,24 @@ class Supervisor:
                 from brisvox.server._prometheus import serve_metrics
 
                 services.start_soon(serve_metrics, self._listeners.metrics, self.samples)
-            with self._patience:
+            with self._kill_deadline:
                 async with open_plain_nursery() as keepers:
 
                     async def start_the_rest() -> None:
                         await self._ready.wait()
                         on_ready()
                         for _ in range(count - 1):
-                            keepers.start_soon(self._keep_one)
+                            keepers.start_soon(self._keep_worker_running)
 
                     # The first starts alone, so that a broken agent is reported once and a model is fetched once.
                     services.start_soon(start_the_rest)
-                    await self._keep_one()
+                    await self._keep_worker_running()
             services.cancel_scope.cancel()
-        if self._patience.cancelled_caught:
+        if self._kill_deadline.cancelled_caught:
             raise BrisvoxError("workers were killed because they did not stop in time")
         return 0 if self._ending.is_set() else 1
 
-    async def _keep_one(self) -> None:
+    async def _keep_worker_running(self) -> None:
         backoff = _FIRST_BACKOFF
         while not self._ending.is_set():
             started = trio.current_time()
@@ -135,7 +139,8 @@ class Supervisor:
             with theirs:
                 process = await self._spawn(theirs.fileno())
             logger.info("worker %d started", process.pid)
-            self._workers.add(worker := _Worker(process, trio.SocketStream(ours)))
+            worker = _Worker(process, trio.SocketStream(ours))
+            self._workers.add(worker)
             if self._ending.is_set():
                 process.terminate()
             try:
@@ -143,32 +148,34 @@ class Supervisor:
                     nursery.start_soon(worker.listen, self._ready.set)
                     nursery.start_soon(self._kill_if_hung, worker)
                     await process.wait()
-                    nursery.cancel_scope.deadline = trio.current_time() + 1  # a forked child may hold the line open
+                    # Read its last report, but not for long: a child that it forked may hold the channel open.
+                    nursery.cancel_scope.deadline = trio.current_time() + 1
             finally:
                 process.kill()
                 self._workers.remove(worker)
-                self._retired = total([self._retired, without_gauges(worker.samples)])
-        if process.returncode != 1 and not (self._ready.is_set() or self._ending.is_set()):  # with 1, it has said why
+                self._samples_of_exited = total([self._samples_of_exited, without_gauges(worker.samples)])
+        explained = process.returncode == 1  # a worker prints its error before it exits with this status
+        if not (explained or self._ready.is_set() or self._ending.is_set()):
             logger.error("the first worker ended with status %s before it was ready", process.returncode)
         return f"worker {process.pid} ended with status {process.returncode}"
 
     async def _kill_if_hung(self, worker: _Worker) -> None:
         # Counted in sleeps and not by the clock, so that the parent's own suspension is not held against a worker.
-        while worker.silence <= self._hang_timeout:
+        while worker.silent_for <= self._hang_timeout:
             await trio.sleep(REPORT_INTERVAL)
             if worker.samples:  # before its first report, it may be downloading a model
-                worker.silence += REPORT_INTERVAL
+                worker.silent_for += REPORT_INTERVAL
         problem = "worker %d has been stuck for %g s (hang_timeout) and is killed: look for a blocking call in a tool"
         logger.error(problem, worker.process.pid, self._hang_timeout)
         worker.process.kill()
 
-    async def _spawn(self, line: int) -> trio.Process:
+    async def _spawn(self, channel: int) -> trio.Process:
         shared = self._listeners.http, self._listeners.audiosocket
-        descriptors = [line, *(listener.fileno() for listener in shared if listener)]
+        descriptors = [channel, *(listener.fileno() for listener in shared if listener)]
         return await trio.lowlevel.open_process(
             [sys.executable, "-P", "-m", "brisvox", *self._argv],
             stdin=subprocess.DEVNULL,
-            env={**os.environ, VARIABLE: " ".join(map(str, descriptors)), "BRISVOX_BROWSER_TOKEN": self._token},
+            env={**os.environ, SOCKETS_VARIABLE: " ".join(map(str, descriptors)), "BRISVOX_BROWSER_TOKEN": self._token},
             pass_fds=descriptors,
             start_new_session=True,  # Ctrl-C goes to the parent alone
         )

@@ -11,27 +11,28 @@ import trio
 from brisvox.server._metrics import Samples
 from brisvox.server._ports import Listeners
 
-VARIABLE = "BRISVOX_WORKER_SOCKETS"
-"""The descriptors that a worker inherits: the line to its parent, the HTTP listener, and AudioSocket's if any."""
+SOCKETS_VARIABLE = "BRISVOX_WORKER_SOCKETS"
+"""Lists the descriptors that a worker inherits: the channel to its parent, then the HTTP and AudioSocket listeners."""
 
 REPORT_INTERVAL = 1.0
 
 
 class Parent:
-    """The worker sends its metrics, a JSON line at a time; the first says that it is ready. The parent sends nothing.
+    """A worker's channel to its parent process, and the listeners that it inherited.
 
-    The end of the parent's side, whether it was closed or the parent was killed, tells the worker to stop.
+    The worker sends its metrics as lines of JSON, and the first also says that it is ready. The parent sends nothing.
+    When the parent closes its side, or dies, the worker must stop.
     """
 
-    def __init__(self, line: socket.socket, listeners: Listeners) -> None:
-        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(line))
+    def __init__(self, channel: socket.socket, listeners: Listeners) -> None:
+        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(channel))
         self._sending = trio.Lock()
         self.listeners = listeners
 
     @classmethod
     def inherited(cls) -> "Parent | None":
         """None unless this process is a worker."""
-        sockets = [socket.socket(fileno=int(number)) for number in os.environ.pop(VARIABLE, "").split()]
+        sockets = [socket.socket(fileno=int(number)) for number in os.environ.pop(SOCKETS_VARIABLE, "").split()]
         for inherited in sockets:
             inherited.set_inheritable(False)  # a tool's subprocess must not keep the port open
         return cls(sockets[0], Listeners(*sockets[1:])) if sockets else None
@@ -41,12 +42,12 @@ class Parent:
             await self._stream.receive_some()
         stop()
 
-    async def keep_informed(self, samples: Callable[[], Samples]) -> None:
+    async def report_regularly(self, samples: Callable[[], Samples]) -> None:
         while True:
-            await self.inform(samples())
+            await self.report(samples())
             await trio.sleep(REPORT_INTERVAL)
 
-    async def inform(self, samples: Samples) -> None:
+    async def report(self, samples: Samples) -> None:
         with suppress(trio.BrokenResourceError):
             async with self._sending:
                 await self._stream.send_all(msgspec.json.encode(samples) + b"\n")

@@ -1,2 +1,2 @@
 from ._core import Server as Server, serve as serve
-from ._options import Credentials as Credentials, ServerOptions as ServerOptions
+from ._options import Credentials as Credentials, ServeKeywords as ServeKeywords, ServerOptions as ServerOptions

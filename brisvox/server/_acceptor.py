@@ -10,7 +10,7 @@ from functools import partial
 import trio
 
 from brisvox.net._http import Refused, Request, Response, encode_response, read_request, send_last
-from brisvox.server._handshakes import Lobby
+from brisvox.server._handshakes import HandshakeLimiter
 
 logger = logging.getLogger(__name__)
 
@@ -23,17 +23,26 @@ _ACCEPTS_PER_ROUND = 16
 _PAUSE = 0.05
 
 
-class Reception:
-    """``defer`` is true while a process that shares the listener should get the first chance at a connection."""
+class Acceptor:
+    """Accepts connections, and serves each in a task of its own.
+
+    ``max_handshakes`` and ``timeout`` bound the connections that are not yet calls. ``should_defer`` returns true while
+    another process that shares the listener should get the first chance at a new connection.
+    """
 
     def __init__(
-        self, size: int, timeout: float, on_refusal: Callable[[Refused], None], defer: Callable[[], bool] = bool
+        self,
+        max_handshakes: int,
+        timeout: float,
+        on_refusal: Callable[[Refused], None],
+        should_defer: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.lobby = Lobby(size, timeout)
+        self.handshakes = HandshakeLimiter(max_handshakes, timeout)
         self._on_refusal = on_refusal
-        self._defer = defer
+        self._should_defer = should_defer
 
     async def serve_http(self, listener: socket.socket, route: Route) -> None:
+        """Answer one HTTP request on each connection, until cancelled."""
         await self.serve(listener, partial(self._exchange, route))
 
     async def serve(self, listener: socket.socket, handle: Handle) -> None:
@@ -42,7 +51,7 @@ class Reception:
         async with trio.open_nursery() as nursery:
             while True:
                 await trio.lowlevel.wait_readable(listener)
-                if self._defer():
+                if self._should_defer():
                     await trio.sleep(_PAUSE)
                 for connection, address in await self._accept(listener):
                     nursery.start_soon(self._run, handle, connection, address)
@@ -54,10 +63,10 @@ class Reception:
                 connection, address = listener.accept()
                 accepted.append((connection, address[0]))
         except OSError as error:
-            # Any other error means that nobody is waiting, or concerns only a connection that has gone.
+            # Only a lack of descriptors or memory matters. Other errors mean an empty queue or a client that has left.
             if error.errno in _EXHAUSTED and not accepted:
                 self._on_refusal(Refused(503, "exhausted", f"cannot accept connections: {error.strerror}"))
-                self.lobby.make_way()
+                self.handshakes.evict_one()
                 await trio.sleep(_PAUSE)
         return accepted
 
@@ -77,16 +86,17 @@ class Reception:
     async def _exchange(self, route: Route, stream: trio.SocketStream, address: str) -> None:
         request = None
         try:
-            with self.lobby.wait(address):
+            with self.handshakes.slot(address):
                 request = await read_request(stream)
             response = await route(request, stream)
         except Refused as refusal:
             self._on_refusal(refusal)
             response = refusal.response
             if refusal.kind in ("slow", "crowded"):
-                # It gets no second place in the lobby. One line into an empty send buffer cannot block.
+                # This connection has lost its slot, and needs no other: a short reply fits the empty send buffer.
                 await stream.send_all(encode_response(response))
                 return
         if response is not None:
-            with suppress(Refused), self.lobby.wait(address):
-                await send_last(stream, encode_response(response, head_only=bool(request and request.method == "HEAD")))
+            head_only = request is not None and request.method == "HEAD"
+            with suppress(Refused), self.handshakes.slot(address):
+                await send_last(stream, encode_response(response, head_only=head_only))

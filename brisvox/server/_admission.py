@@ -1,4 +1,4 @@
-"""Whether there is room for one more call."""
+"""Whether the server can take one more call."""
 
 import logging
 import sys
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import trio
 
 from brisvox.net._http import Refused
-from brisvox.server._metrics import Tally
+from brisvox.server._metrics import Metrics
 from brisvox.server._options import ServerOptions
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ class Admission:
     """Refuses new calls while the server is draining, full, or behind with the calls that it has."""
 
     def __init__(self, max_calls: int, max_lag: float) -> None:
-        self.calls = self.ended = 0
+        self.calls = 0
+        self.ended = 0
         self.draining = False
         self._max_calls = max_calls
         self._max_lag = max_lag
@@ -35,6 +36,7 @@ class Admission:
 
     @property
     def refusal(self) -> Refused | None:
+        """Why a new call would be refused now, or None if it would be admitted."""
         if self.draining:
             return Refused(503, "draining", "the server is shutting down")
         if self.calls >= self._max_calls:
@@ -49,8 +51,8 @@ class Admission:
             raise refusal
 
     @contextmanager
-    def place(self) -> Iterator[None]:
-        """Hold a place for one call, or raise ``Refused``."""
+    def slot(self) -> Iterator[None]:
+        """Count one call as running for the length of the block, or raise ``Refused``."""
         self.check()
         self.calls += 1
         try:
@@ -60,14 +62,14 @@ class Admission:
             self.ended += 1
 
 
-async def watch_lag(admission: Admission, tally: Tally) -> None:
+async def watch_lag(admission: Admission, metrics: Metrics) -> None:
     """Measure how late the event loop wakes a sleeper, until cancelled."""
     while True:
         due = trio.current_time() + _LAG_INTERVAL
         await trio.sleep_until(due)
         lag = trio.current_time() - due
         admission.note_lag(lag)
-        tally.observe("loop_lag_seconds", lag)
+        metrics.observe("loop_lag_seconds", lag)
 
 
 def call_limit(options: ServerOptions) -> int:
@@ -77,8 +79,8 @@ def call_limit(options: ServerOptions) -> int:
     import resource
 
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    room = max(1, (files - _SPARE_FILES - options.max_handshakes) // _FILES_PER_CALL)
-    if files == resource.RLIM_INFINITY or room >= options.max_calls:
+    affordable = max(1, (files - _SPARE_FILES - options.max_handshakes) // _FILES_PER_CALL)
+    if files == resource.RLIM_INFINITY or affordable >= options.max_calls:
         return options.max_calls
-    logger.warning("a limit of %d open files leaves room for %d calls: raise it with ulimit -n", files, room)
-    return room
+    logger.warning("a limit of %d open files leaves room for %d calls: raise it with ulimit -n", files, affordable)
+    return affordable

@@ -57,8 +57,9 @@ def check_origin(request: Request, options: ServerOptions) -> None:
         raise Refused(403, "origin", "the Origin header is missing: send the page's own address in it")
     allowed = {_origin_of(url) for url in (*options.origins, options.public_url) if url}
     own = {f"http://{host}", f"https://{host}"}
-    # A site can point its own name at this machine, and its Origin then matches Host. It cannot know the token.
-    if options.auth or _is_fixed(host):
+    # DNS rebinding: a hostile site can point its own name at this server, so that its Origin matches Host.
+    # A match is therefore trusted only if a token is needed too, or if Host is not a name that DNS controls.
+    if options.auth or _is_independent_of_dns(host):
         allowed |= own
     if allowed.isdisjoint({origin} if origin else own):  # a page's plain GET to its own server has no Origin
         raise Refused(403, "origin", "this page's address may not call: set public_url, or add it to origins")
@@ -69,8 +70,8 @@ def _origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".removesuffix(":443" if parts.scheme == "https" else ":80")
 
 
-def _is_fixed(host: str) -> bool:
-    """Whether ``host`` means the same machine whatever DNS says."""
+def _is_independent_of_dns(host: str) -> bool:
+    """Whether ``host`` is ``localhost`` or an IP address."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         if name != "localhost":

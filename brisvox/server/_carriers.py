@@ -1,4 +1,4 @@
-"""Each carrier's webhook, and the proof that its streams need."""
+"""Each carrier's webhook, and how its audio streams are authenticated."""
 
 import time
 from abc import ABC, abstractmethod
@@ -17,10 +17,15 @@ from brisvox.transports.twilio import stream_twiml, valid_signature
 
 
 class Carrier(ABC):
-    """Stream tokens are keyed by the carrier's secret: whoever knows that can pass for the carrier anyway."""
+    """A phone carrier's two requests for a call: the webhook, and then the WebSocket stream that our answer names.
+
+    The stream's URL holds a token, signed with the carrier's secret. Whoever knows that secret can already pass for the
+    carrier, so a separate key would add nothing.
+    """
 
     name: ClassVar[str]
     variable: ClassVar[str]
+    """The environment variable that holds the carrier's secret."""
 
     def __init__(self, options: ServerOptions, secret: str | None) -> None:
         self._options = options
@@ -28,7 +33,7 @@ class Carrier(ABC):
         self.tokens = StreamTokens(self._secret, options.token_lifetime)
 
     @property
-    def lacking(self) -> str:
+    def missing_settings(self) -> str:
         """What must be set before this carrier's calls are taken; empty if nothing."""
         needs = {self.variable: self._secret, "--public-url": self._options.public_url}
         return " and ".join(name for name, value in needs.items() if self._options.auth and not value)
@@ -39,12 +44,16 @@ class Carrier(ABC):
         fields = dict(request.form if request.method == "POST" else request.query)
         url = self._url(request, f"/{self.name}", websocket=True)
         if self._options.auth:
-            url += "/" + self.tokens.issue(self._check_webhook(request, fields), self._call_in(fields), time.time())
+            fingerprint = self._check_webhook(request, fields)
+            url += "/" + self.tokens.issue(fingerprint, self._call_identity(fields), time.time())
         markup = self._markup(url, {"from": fields.get("From", ""), "to": fields.get("To", "")})
         return Response(200, markup, "text/xml; charset=utf-8")
 
     def check_stream(self, request: Request, token: str) -> Grant | None:
-        """Raise ``Refused`` unless the upgrade comes from the carrier. Spend a grant once the call is admitted."""
+        """Raise ``Refused`` unless the upgrade comes from the carrier.
+
+        If the URL has a token, return its ``Grant``, which must be spent once the call is admitted.
+        """
         self._check_configured()
         if not self._options.auth:
             if "origin" in request.headers:  # a carrier sends none, and a browser cannot leave it out
@@ -56,31 +65,33 @@ class Carrier(ABC):
         return None
 
     def _check_configured(self) -> None:
-        if self.lacking:
-            raise Refused(403, "unconfigured", f"{self.name.title()} calls are off: set {self.lacking}")
+        if self.missing_settings:
+            raise Refused(403, "unconfigured", f"{self.name.title()} calls are off: set {self.missing_settings}")
 
     def _url(self, request: Request, target: str, *, websocket: bool = False) -> str:
-        # Host is the client's to choose. It is used only without auth, where nothing is checked against it.
+        # A client can forge the Host header. It is used only when auth is off, so no signature depends on it.
         base = (self._options.public_url or f"https://{request.headers.get('host', '')}").rstrip("/")
         return ("ws" + base.removeprefix("http") if websocket else base) + target
 
     @abstractmethod
-    async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport: ...
+    async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
+        """Read the stream's opening message, and make its transport."""
 
     @abstractmethod
     def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
-        """Authenticate a webhook, and return a text that all its replays share."""
+        """Authenticate a webhook. Return its fingerprint: a text that any replay of it would also have."""
 
     @abstractmethod
     def _check_fixed_url(self, request: Request) -> None:
         """Authenticate an upgrade whose URL has no token."""
 
     @abstractmethod
-    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+    def _call_identity(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         """What a stream must repeat to show that it is this webhook's call."""
 
     @abstractmethod
-    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes: ...
+    def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
+        """The XML that tells the carrier to stream the call to ``url``."""
 
 
 class Twilio(Carrier):
@@ -116,7 +127,7 @@ class Twilio(Carrier):
             raise Refused(403, "forged", "the signature is wrong: check TWILIO_AUTH_TOKEN and the public URL")
         return signature
 
-    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+    def _call_identity(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(fields.get(name, "") for name in ("CallSid", "From", "To"))
 
     def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
@@ -148,7 +159,7 @@ class Telnyx(Carrier):
         if not same_secret(given, self._secret):
             raise Refused(403, "forged", f"the token is not {self.variable}")
 
-    def _call_in(self, fields: Mapping[str, str]) -> tuple[str, ...]:
+    def _call_identity(self, fields: Mapping[str, str]) -> tuple[str, ...]:
         return ()  # Telnyx does not document that a stream repeats the webhook's CallSid
 
     def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:

@@ -1,6 +1,6 @@
-"""The server: from listening sockets to one handler task a call."""
+"""The server: it listens, admits callers, and runs the handler in one task for each call."""
 
-from typing import Any
+from typing import Unpack
 
 import trio
 
@@ -10,15 +10,15 @@ from brisvox.errors import TransportError
 from brisvox.net._http import Refused, Request, Response
 from brisvox.net._socket import ConnectFailed
 from brisvox.net._websocket import accept_websocket
-from brisvox.server._acceptor import Reception
+from brisvox.server._acceptor import Acceptor
 from brisvox.server._admission import Admission, call_limit, watch_lag
 from brisvox.server._browser import page_link
-from brisvox.server._handler_runner import Answerer, Handler
+from brisvox.server._handler_runner import Handler, HandlerRunner
 from brisvox.server._logs import RefusalLog
-from brisvox.server._metrics import Samples, Tally
-from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._metrics import Metrics, Samples
+from brisvox.server._options import Credentials, ServeKeywords, ServerOptions
 from brisvox.server._ports import Listeners, local_url, open_listeners, port_of
-from brisvox.server._routes import Opener, Routes
+from brisvox.server._routes import Routes, TransportOpener
 from brisvox.transports import AudioSocketTransport
 from brisvox.transports._limits import MAX_MESSAGE
 
@@ -31,20 +31,41 @@ async def serve(
     *,
     credentials: Credentials | None = None,
     task_status: "trio.TaskStatus[Server]" = trio.TASK_STATUS_IGNORED,
-    **options: Any,
+    **options: Unpack[ServeKeywords],
 ) -> None:
-    """Run ``handler(transport)`` for each authenticated caller, until cancelled or drained.
+    """Listen for calls, and run ``handler(transport)`` in a new task for each caller who is authenticated and admitted.
 
-    ``options`` are the fields of ``ServerOptions``. ``nursery.start`` returns the ``Server``. What a handler raises is
-    logged and ends only its call, and its transport is closed when it returns.
+    To get the ``Server`` as soon as it is listening, start it in a nursery::
+
+        server = await nursery.start(partial(serve, answer, port=0))
+
+    ``serve`` returns once ``Server.drain`` has finished. Cancelling it cancels every handler at once, and closes their
+    transports and the ports. It installs no signal handler and does not configure logging.
+
+    Args:
+        handler: An async function, which usually passes the transport to ``open_call``. The transport is closed when it
+            returns. An exception from it is logged, and ends only that call.
+        credentials: The secrets. By default they are read from the environment.
+        **options: The fields of ``brisvox.server.ServerOptions``, which gives the meaning and default of each.
+
+    Raises:
+        ConfigError: An option or a secret is invalid, or a port cannot be opened.
+        TypeError: A keyword is not an option.
     """
-    settled = ServerOptions(**options)
-    with open_listeners(settled) as listeners:
-        await Server(handler, settled, credentials or Credentials(), listeners).run(task_status=task_status)
+    server_options = ServerOptions(**options)
+    with open_listeners(server_options) as listeners:
+        server = Server(handler, server_options, credentials or Credentials(), listeners)
+        await server.run(task_status=task_status)
 
 
 class Server:
-    """A running server. ``shared`` says that other processes accept from the same listeners."""
+    """A running server. Get one from ``await nursery.start(partial(serve, handler))``; the constructor is internal.
+
+    Attributes:
+        port: The HTTP port, which the system chose if the option was 0.
+        audiosocket_port: The AudioSocket port, or None if that is off.
+        metrics_port: The port of the Prometheus metrics, or None if they are off.
+    """
 
     def __init__(
         self,
@@ -57,14 +78,13 @@ class Server:
     ) -> None:
         self._options = options
         self._listeners = listeners
-        self._tally = Tally()
+        self._shared = shared  # other processes accept from the same listeners
+        self._metrics = Metrics()
         self._refusals = RefusalLog()
-        self._answerer = Answerer(handler, self._tally, tracing=options.tracing)
-        self._admission = admission = Admission(call_limit(options), options.max_lag)
-        self._routes = Routes(options, credentials, admission)
-        self._reception = Reception(
-            options.max_handshakes, options.handshake_timeout, self._refused, lambda: shared and bool(admission.refusal)
-        )
+        self._handler_runner = HandlerRunner(handler, self._metrics, tracing=options.tracing)
+        self._admission = Admission(call_limit(options), options.max_lag)
+        self._routes = Routes(options, credentials, self._admission)
+        self._acceptor = Acceptor(options.max_handshakes, options.handshake_timeout, self._refused, self._should_defer)
         self._running = trio.CancelScope()
         self._stopped = trio.Event()
         self.port: int = listeners.http.getsockname()[1]
@@ -73,7 +93,7 @@ class Server:
 
     @property
     def link(self) -> str:
-        """The page's address on this machine, with the token that lets it call."""
+        """The browser page's address on this machine. It holds the token, so whoever has it can place calls."""
         return page_link(local_url(self._listeners.http), self._routes.browser_token)
 
     @property
@@ -83,28 +103,38 @@ class Server:
 
     @property
     def calls_ended(self) -> int:
+        """The number of admitted calls that are over, for whatever reason."""
         return self._admission.ended
 
     def samples(self) -> Samples:
-        """The metrics as they stand."""
-        gauges = {"workers": 1, "calls_active": self.calls, "handshakes_active": self._reception.lobby.count}
-        return self._tally.samples | {name: {"": value} for name, value in gauges.items()}
+        """This process's metrics, as ``{metric: {label: value}}``. Read them at once: later calls change the values.
+
+        Names are those of ``docs/server.md`` without ``brisvox_`` and ``_total``. A metric with no label uses ``""``. A
+        histogram has a count under each bucket's index, and ``"sum"``.
+        """
+        gauges = {"workers": 1, "calls_active": self.calls, "handshakes_active": self._acceptor.handshakes.count}
+        return self._metrics.samples | {name: {"": value} for name, value in gauges.items()}
 
     async def drain(self) -> None:
-        """Refuse new calls, give running ones ``drain_timeout`` to finish, end the rest, and stop the server."""
+        """Stop gracefully, and return once the server has stopped.
+
+        New calls and ``/readyz`` get 503 from now on. Running calls have ``drain_timeout`` seconds to finish, and are
+        then cancelled. Cancelling this wait does not stop the drain, and a second call does not extend it.
+        """
         self._admission.draining = True
         self._running.deadline = min(self._running.deadline, trio.current_time() + self._options.drain_timeout)
         await self._stopped.wait()
 
     async def run(self, *, task_status: "trio.TaskStatus[Server]" = trio.TASK_STATUS_IGNORED) -> None:
+        """Serve until drained or cancelled. ``serve`` calls this; an application does not need to."""
         listeners = self._listeners
         try:
             with self._running:
                 async with open_plain_nursery() as nursery:
-                    nursery.start_soon(watch_lag, self._admission, self._tally)
-                    nursery.start_soon(self._reception.serve_http, listeners.http, self._take_request)
+                    nursery.start_soon(watch_lag, self._admission, self._metrics)
+                    nursery.start_soon(self._acceptor.serve_http, listeners.http, self._take_request)
                     if listeners.audiosocket:
-                        nursery.start_soon(self._reception.serve, listeners.audiosocket, self._take_audiosocket)
+                        nursery.start_soon(self._acceptor.serve, listeners.audiosocket, self._take_audiosocket)
                     if listeners.metrics:
                         from brisvox.server._prometheus import serve_metrics
 
@@ -120,7 +150,7 @@ class Server:
         outcome = self._routes.route(request)
         if isinstance(outcome, Response):
             return outcome
-        with self._admission.place():
+        with self._admission.slot():
             try:
                 transport = await _open_transport(outcome, request, stream)
             except Refused as refusal:
@@ -128,25 +158,29 @@ class Server:
             except (TransportError, ConnectFailed) as error:
                 self._refused(Refused(400, "no_start", str(error)))
             else:
-                await self._answerer.answer(transport)
+                await self._handler_runner.run(transport)
         return None
 
     async def _take_audiosocket(self, stream: trio.SocketStream, address: str) -> None:
         self._admission.check()
         try:
-            with self._reception.lobby.wait(address):
+            with self._acceptor.handshakes.slot(address):
                 transport = await AudioSocketTransport.accept(stream, within=self._options.handshake_timeout)
         except TransportError as error:
             raise Refused(400, "no_start", str(error)) from error
-        with self._admission.place():
-            await self._answerer.answer(transport)
+        with self._admission.slot():
+            await self._handler_runner.run(transport)
+
+    def _should_defer(self) -> bool:
+        """A worker that would refuse a call lets the other workers accept it first."""
+        return self._shared and self._admission.refusal is not None
 
     def _refused(self, refusal: Refused) -> None:
-        self._tally.add("refusals", refusal.kind)
+        self._metrics.add("refusals", refusal.kind)
         self._refusals.note(refusal)
 
 
-async def _open_transport(opener: Opener, request: Request, stream: trio.SocketStream) -> Transport:
+async def _open_transport(opener: TransportOpener, request: Request, stream: trio.SocketStream) -> Transport:
     socket = await accept_websocket(stream, request.raw, max_message=MAX_MESSAGE)
     try:
         return await opener(socket)

@@ -1,4 +1,4 @@
-"""The bounds on connections that have not yet shown who they are."""
+"""Limits on handshakes: connections that are not yet calls."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +8,12 @@ import trio
 from brisvox.net._http import Refused
 
 
-class Lobby:
-    """When it is full, the oldest connection of the address that has the most makes way for the new one.
+class HandshakeLimiter:
+    """Gives each handshake one of ``size`` slots, for at most ``timeout`` seconds.
 
-    Turning newcomers away instead would let a few hundred idle connections lock every caller out. A real caller
-    needs its place for about one round trip.
+    When all slots are taken, a new connection evicts the oldest one of the address that holds the most. Refusing the
+    new one instead would let a few hundred idle connections lock every caller out. A real caller needs its slot for
+    about one round trip.
     """
 
     def __init__(self, size: int, timeout: float) -> None:
@@ -22,30 +23,32 @@ class Lobby:
         self.count = 0
 
     @contextmanager
-    def wait(self, address: str) -> Iterator[None]:
-        """Run a block that is cut short with ``Refused`` if it takes too long or must make way."""
+    def slot(self, address: str) -> Iterator[None]:
+        """Hold a slot for the block. It is cut short with ``Refused`` if it takes too long or is evicted."""
         if self.count >= self._size:
-            self.make_way()
+            self.evict_one()
         with trio.move_on_after(self._timeout) as scope:
             self._waiting.setdefault(address, {})[scope] = None
             self.count += 1
             try:
                 yield
             finally:
-                had_place = self._leave(address, scope)
-        if scope.cancelled_caught and had_place:
+                had_slot = self._release(address, scope)
+        if scope.cancelled_caught and had_slot:
             raise Refused(408, "slow", f"the request took more than {self._timeout:g} s (handshake_timeout)")
         if scope.cancelled_caught:
             raise Refused(503, "crowded", "too many connections are waiting (max_handshakes)")
 
-    def make_way(self) -> None:
+    def evict_one(self) -> None:
+        """Cancel the oldest handshake of the address that has the most."""
         if self._waiting:
             address = max(self._waiting, key=lambda address: len(self._waiting[address]))
             oldest = next(iter(self._waiting[address]))
-            self._leave(address, oldest)
+            self._release(address, oldest)
             oldest.cancel()
 
-    def _leave(self, address: str, scope: trio.CancelScope) -> bool:
+    def _release(self, address: str, scope: trio.CancelScope) -> bool:
+        """Free a slot. Return False if eviction has already freed it."""
         if scope not in self._waiting.get(address, ()):
             return False
         del self._waiting[address][scope]

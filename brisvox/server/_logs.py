@@ -25,7 +25,7 @@ class RefusalLog:
     def note(self, refusal: Refused) -> None:
         now = trio.current_time()
         self._quiet_until = {reason: until for reason, until in self._quiet_until.items() if until > now}
-        reason = re.sub(r"\d+", "", str(refusal))  # a client chooses the numbers in some: its close code, say
+        reason = re.sub(r"\d+", "", str(refusal))  # else a client could vary its close code to get a line each time
         if refusal.kind != "not_found" and reason not in self._quiet_until:
             self._quiet_until[reason] = now + _QUIET
             logger.warning("refused (%s): %s", refusal.kind, refusal)

@@ -13,47 +13,50 @@ Samples = Mapping[str, Mapping[str, float]]
 
 
 @attrs.frozen
-class Metric:
+class MetricSpec:
     help: str
     label: str = ""
     gauge: bool = False
     buckets: tuple[float, ...] = ()
 
 
-METRICS = {
-    "workers": Metric("Processes that are serving.", gauge=True),
-    "calls_active": Metric("Calls in progress.", gauge=True),
-    "handshakes_active": Metric("Connections that are not yet calls.", gauge=True),
-    "calls_started": Metric("Calls given to the handler.", "transport"),
-    "calls_ended": Metric("Calls that ended.", "reason"),
-    "call_seconds": Metric("The length of the calls that ended."),
-    "handler_failures": Metric("Handlers that raised an exception."),
-    "refusals": Metric("Requests and calls that were refused.", "reason"),
-    "barge_ins": Metric("Times that a caller interrupted."),
-    "tool_calls": Metric("Tool calls.", "outcome"),
-    "provider_sessions": Metric("Provider sessions put to use.", "why"),
-    "provider_losses": Metric("Provider sessions that failed.", "provider"),
-    "usage": Metric("What providers billed for in the calls that ended.", "kind"),
-    "call_counters": Metric("The counters in the reports of the calls that ended.", "counter"),
-    "answer_delay_seconds": Metric(
+METRIC_SPECS = {
+    "workers": MetricSpec("Processes that are serving.", gauge=True),
+    "calls_active": MetricSpec("Calls in progress.", gauge=True),
+    "handshakes_active": MetricSpec("Connections that are not yet calls.", gauge=True),
+    "calls_started": MetricSpec("Calls given to the handler.", "transport"),
+    "calls_ended": MetricSpec("Calls that ended.", "reason"),
+    "call_seconds": MetricSpec("The length of the calls that ended."),
+    "handler_failures": MetricSpec("Handlers that raised an exception."),
+    "refusals": MetricSpec("Requests and calls that were refused.", "reason"),
+    "barge_ins": MetricSpec("Times that a caller interrupted."),
+    "tool_calls": MetricSpec("Tool calls.", "outcome"),
+    "provider_sessions": MetricSpec("Provider sessions put to use.", "why"),
+    "provider_losses": MetricSpec("Provider sessions that failed.", "provider"),
+    "usage": MetricSpec("What providers billed for in the calls that ended.", "kind"),
+    "call_counters": MetricSpec("The counters in the reports of the calls that ended.", "counter"),
+    "answer_delay_seconds": MetricSpec(
         "From the end of a caller's speech to the answer's first audio.",
         buckets=(0.2, 0.4, 0.6, 0.8, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0),
     ),
-    "loop_lag_seconds": Metric(
+    "loop_lag_seconds": MetricSpec(
         "How late the event loop runs.", buckets=(0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1.0)
     ),
 }
 
 
-class Tally:
+class Metrics:
+    """One process's counters and histograms."""
+
     def __init__(self) -> None:
-        self.samples: dict[str, dict[str, float]] = {name: defaultdict(float) for name in METRICS}
+        self.samples: dict[str, dict[str, float]] = {name: defaultdict(float) for name in METRIC_SPECS}
 
     def add(self, name: str, label: str = "", amount: float = 1) -> None:
         self.samples[name][label] += amount
 
     def observe(self, name: str, value: float) -> None:
-        self.add(name, str(bisect_left(METRICS[name].buckets, value)))
+        """Put a value into a histogram."""
+        self.add(name, str(bisect_left(METRIC_SPECS[name].buckets, value)))
         self.add(name, "sum", value)
 
     def merge(self, samples: Samples) -> None:
@@ -62,6 +65,7 @@ class Tally:
                 self.add(name, label, amount)
 
     def watch(self, event: events.CallEvent) -> None:
+        """Count one of a call's events."""
         match event:
             case events.CallerStarted(barge_in=True):
                 self.add("barge_ins")
@@ -80,12 +84,12 @@ class Tally:
 
 
 def total(parts: Iterable[Samples]) -> Samples:
-    tally = Tally()
+    metrics = Metrics()
     for part in parts:
-        tally.merge(part)
-    return tally.samples
+        metrics.merge(part)
+    return metrics.samples
 
 
 def without_gauges(samples: Samples) -> Samples:
-    """What still holds once the process that reported ``samples`` is gone."""
-    return {name: values for name, values in samples.items() if not METRICS[name].gauge}
+    """The counters and histograms, which still count after the process that reported them has gone."""
+    return {name: values for name, values in samples.items() if not METRIC_SPECS[name].gauge}

@@ -1,8 +1,8 @@
-"""What a server is told: options, which may be written down, and credentials, which may not."""
+"""A server's options, and its secrets, which are kept apart so that they stay out of settings files and logs."""
 
 import os
 import re
-from typing import Any
+from typing import Any, TypedDict
 
 import attrs
 
@@ -19,6 +19,10 @@ def _check_public_url(_: object, __: object, url: str | None) -> None:
         raise ConfigError("public_url must be an address such as https://voice.example.com, with no query")
 
 
+def _as_tuple(origins: list[str] | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(origins)
+
+
 def _check_origins(_: object, __: object, origins: tuple[str, ...]) -> None:
     if not all(re.fullmatch(_ORIGIN, origin, re.ASCII) for origin in origins):
         raise ConfigError('origins must be a list such as ["https://app.example.com"], with no paths')
@@ -26,14 +30,41 @@ def _check_origins(_: object, __: object, origins: tuple[str, ...]) -> None:
 
 @attrs.frozen(kw_only=True)
 class ServerOptions:
-    """Times are in seconds, and limits are per process. ``docs/settings.md`` explains each."""
+    """The keywords of ``serve``, and the ``[server]`` table of a settings file.
+
+    The constructor's signature shows the defaults. Times are in seconds, and limits are for one process. An invalid
+    value raises ``ConfigError``.
+
+    Attributes:
+        host: The address to listen on; ``0.0.0.0`` or ``::`` for all.
+        port: The HTTP port. 0 picks a free one.
+        public_url: Where carriers reach the server, with any path that a proxy strips. Signatures are checked against
+            it, so carriers are refused without it.
+        auth: If false, no token or signature is checked, and whoever reaches the port can call.
+        browser: Whether to serve the browser page and take its calls.
+        origins: Other sites whose pages may call, such as ``https://app.example.com``.
+        twilio_fixed_url: Whether to take signed streams at plain ``/twilio``. Such a request can be replayed.
+        twilio_api_url: Where Twilio transfers are requested. It must be ``https://``, or on loopback.
+        telnyx_api_url: The same for Telnyx's transfers and hang-ups.
+        token_lifetime: The time from a webhook until the token in its stream's URL expires.
+        max_calls: The most calls at once. It is lowered, with a warning, if the process may open too few files.
+        max_lag: New calls are refused while the event loop mostly runs later than this.
+        max_handshakes: The most connections that are not yet calls.
+        handshake_timeout: The time for a request to arrive, and again for a stream's opening message.
+        drain_timeout: How long running calls may go on after ``Server.drain``.
+        audiosocket_host: The address for Asterisk AudioSocket, which has no authentication.
+        audiosocket_port: Its port. None turns it off.
+        metrics_host: The address for Prometheus metrics, which have no authentication.
+        metrics_port: Their port. None turns them off.
+        tracing: Whether to make OpenTelemetry spans. It needs the ``otel`` extra.
+    """
 
     host: str = "127.0.0.1"
     port: int = attrs.field(default=8080, validator=_port)
     public_url: str | None = attrs.field(default=None, validator=_check_public_url)
     auth: bool = True
     browser: bool = True
-    origins: tuple[str, ...] = attrs.field(default=(), validator=_check_origins)
+    origins: tuple[str, ...] = attrs.field(default=(), converter=_as_tuple, validator=_check_origins)
     twilio_fixed_url: bool = False
     twilio_api_url: str = attrs.field(default=twilio.API_URL, validator=rest.check_api_url)
     telnyx_api_url: str = attrs.field(default=telnyx.API_URL, validator=rest.check_api_url)
@@ -52,6 +83,34 @@ class ServerOptions:
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.auth, bool):  # an unset value must not open the server
             raise ConfigError("auth must be True or False")
+
+
+class ServeKeywords(TypedDict, total=False):
+    """The names and types of ``ServerOptions``, as a type checker needs them for the ``**options`` of ``serve``.
+
+    Use it to annotate a dict of options, or a wrapper's ``**options: Unpack[ServeKeywords]``.
+    """
+
+    host: str
+    port: int
+    public_url: str | None
+    auth: bool
+    browser: bool
+    origins: list[str] | tuple[str, ...]
+    twilio_fixed_url: bool
+    twilio_api_url: str
+    telnyx_api_url: str
+    token_lifetime: float
+    max_calls: int
+    max_lag: float
+    max_handshakes: int
+    handshake_timeout: float
+    drain_timeout: float
+    audiosocket_host: str
+    audiosocket_port: int | None
+    metrics_host: str
+    metrics_port: int | None
+    tracing: bool
 
 
 def _check_token(_: object, field: "attrs.Attribute[str | None]", token: str | None) -> None:
@@ -73,7 +132,19 @@ def _secret(variable: str, validator: Any = None) -> Any:
 
 @attrs.frozen(kw_only=True)
 class Credentials:
-    """Each that is not given is read from the environment."""
+    """A server's secrets. They are left out of ``repr``.
+
+    One that is not given is read from its environment variable; pass None to leave it unset. The two tokens that you
+    choose need at least 16 letters, digits or any of ``_.~-``, or else ``ConfigError`` is raised.
+
+    Attributes:
+        browser_token: The token in the page's link (``BRISVOX_BROWSER_TOKEN``). If unset, the server makes one.
+        twilio_auth_token: Checks Twilio's signatures and authorises transfers (``TWILIO_AUTH_TOKEN``). If unset,
+            Twilio's calls are refused, unless ``auth`` is off.
+        telnyx_token: A secret that Telnyx must present (``BRISVOX_TELNYX_TOKEN``). If unset, Telnyx's calls are
+            refused, unless ``auth`` is off.
+        telnyx_api_key: Lets Telnyx calls be hung up and transferred (``TELNYX_API_KEY``).
+    """
 
     browser_token: str | None = _secret("BRISVOX_BROWSER_TOKEN", _check_token)
     twilio_auth_token: str | None = _secret("TWILIO_AUTH_TOKEN")

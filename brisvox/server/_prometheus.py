@@ -7,15 +7,15 @@ from itertools import accumulate
 from prometheus_client import core, generate_latest
 
 from brisvox.net._http import Refused, Request, Response
-from brisvox.server._acceptor import Reception
-from brisvox.server._metrics import METRICS, Metric, Samples
+from brisvox.server._acceptor import Acceptor
+from brisvox.server._metrics import METRIC_SPECS, MetricSpec, Samples
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _MAX_SCRAPERS = 16
 _TIMEOUT = 5.0
 
 
-def _family(name: str, metric: Metric, values: Mapping[str, float]) -> core.Metric:
+def _family(name: str, metric: MetricSpec, values: Mapping[str, float]) -> core.Metric:
     if metric.buckets:
         bounds = [*map(str, metric.buckets), "+Inf"]
         counts = accumulate(values.get(str(index), 0.0) for index in range(len(bounds)))
@@ -34,7 +34,7 @@ class _Collector:
         self._samples = samples
 
     def collect(self) -> Iterator[core.Metric]:
-        for name, metric in METRICS.items():
+        for name, metric in METRIC_SPECS.items():
             yield _family(f"brisvox_{name}", metric, self._samples.get(name, {}))
 
 
@@ -46,4 +46,4 @@ async def serve_metrics(listener: socket.socket, samples: Callable[[], Samples])
             raise Refused(404, "not_found", "the metrics are at /metrics")
         return Response(200, generate_latest(_Collector(samples())), _CONTENT_TYPE)
 
-    await Reception(_MAX_SCRAPERS, _TIMEOUT, on_refusal=lambda _: None).serve_http(listener, route)
+    await Acceptor(_MAX_SCRAPERS, _TIMEOUT, on_refusal=lambda _: None).serve_http(listener, route)

@@ -12,7 +12,7 @@ from brisvox.server._carriers import Carrier, Telnyx, Twilio
 from brisvox.server._options import Credentials, ServerOptions
 from brisvox.transports import BrowserTransport
 
-Opener = Callable[[MessageSocket], Awaitable[Transport]]
+TransportOpener = Callable[[MessageSocket], Awaitable[Transport]]
 """Makes the transport of an authenticated caller."""
 
 
@@ -24,8 +24,11 @@ class Routes:
         self._carriers = {kind.name: kind(options, credentials) for kind in (Twilio, Telnyx)}
         self._page = browser.load_page() if options.browser else {}
 
-    def route(self, request: Request) -> Response | Opener:
-        """Answer a request, let an upgrade through, or raise ``Refused``. Callers are judged before capacity is."""
+    def route(self, request: Request) -> Response | TransportOpener:
+        """Return the response to a request or, for a WebSocket upgrade, the function that opens its transport.
+
+        Raises ``Refused``. Authentication comes before capacity, so a caller who fails it never gets a 503.
+        """
         first, _, rest = request.path.removeprefix("/").partition("/")
         if carrier := self._carriers.get(first):
             return self._webhook(carrier, request) if rest == "voice" else self._stream(carrier, request, rest)
@@ -49,16 +52,16 @@ class Routes:
         self._admission.check()  # refused here, a call goes to the carrier's fallback URL instead of being dropped
         return response
 
-    def _stream(self, carrier: Carrier, request: Request, token: str) -> Opener:
+    def _stream(self, carrier: Carrier, request: Request, token: str) -> TransportOpener:
         grant = carrier.check_stream(request, token)
         if not request.is_upgrade:
             raise Refused(400, "malformed", f"this path takes a WebSocket; the webhook is at /{carrier.name}/voice")
-        self._admission.check()  # first, so that a proxy can still take the token to another server
+        self._admission.check()  # before the token is spent, so that a proxy can retry on another server
         if grant:
             carrier.tokens.spend(grant)
         return partial(carrier.accept, grant=grant)
 
-    def _browser(self, request: Request) -> Response | Opener:
+    def _browser(self, request: Request) -> Response | TransportOpener:
         if self.browser_token:
             browser.check_token(request, self.browser_token)
         browser.check_origin(request, self._options)

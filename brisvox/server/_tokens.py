@@ -2,10 +2,10 @@
 
 import hashlib
 import hmac
-from collections import deque
 
 import attrs
 
+from brisvox._containers import BoundedDict
 from brisvox.net._http import Refused
 
 _REMEMBERED = 50_000
@@ -18,23 +18,28 @@ def same_secret(given: str, wanted: str) -> bool:
 
 @attrs.frozen(repr=False)
 class Grant:
-    """What a valid token says. Both are keyed digests, so a URL in a proxy's log reveals neither."""
+    """What a valid token holds: a digest of the webhook that it answered, and one of that call's id and numbers.
+
+    The digests are keyed, so a URL in a proxy's log reveals nothing about the call.
+    """
 
     webhook: str
     call: str
 
 
 class StreamTokens:
-    """Tokens verify wherever ``secret`` is known. Only the memory of spent ones belongs to this process."""
+    """Issues and verifies tokens. Any process that knows ``secret`` can verify one.
+
+    A token is spent when its stream opens. Each process remembers only the tokens that were spent on it.
+    """
 
     def __init__(self, secret: str, lifetime: float) -> None:
         self._key = hashlib.sha256(b"brisvox stream token\0" + secret.encode()).digest()
         self._lifetime = lifetime
-        self._spent: set[int] = set()
-        self._spent_order: deque[int] = deque()
+        self._spent: BoundedDict[int, None] = BoundedDict(_REMEMBERED)
 
     def issue(self, webhook: str, call: tuple[str, ...], now: float) -> str:
-        """A token for ``call``. All that are issued for the same ``webhook`` open one stream between them."""
+        """A token for ``call``. Spending it spends every token issued for the same ``webhook`` fingerprint."""
         grant = Grant(self._digest("webhook", webhook), self._digest("call", *call))
         self._refuse_spent(grant)
         claims = f"{round((now + self._lifetime) * 1000)}.{grant.webhook}.{grant.call}"
@@ -52,21 +57,19 @@ class StreamTokens:
         return grant
 
     def spend(self, grant: Grant) -> None:
-        self._spent.add(key := _short(grant))
-        self._spent_order.append(key)
-        if len(self._spent_order) > _REMEMBERED:
-            self._spent.discard(self._spent_order.popleft())
+        self._spent[_spent_key(grant)] = None
 
     def fits(self, grant: Grant, call: tuple[str, ...]) -> bool:
+        """Whether the token was issued for the call with this id and these numbers."""
         return same_secret(grant.call, self._digest("call", *call))
 
     def _refuse_spent(self, grant: Grant) -> None:
-        if _short(grant) in self._spent:
+        if _spent_key(grant) in self._spent:
             raise Refused(403, "replayed", "this call has already had its stream")
 
     def _digest(self, *parts: str) -> str:
         return hmac.digest(self._key, ascii(parts).encode(), "sha256")[:16].hex()
 
 
-def _short(grant: Grant) -> int:
-    return int(grant.webhook[:15], 16)  # a third of the string's memory
+def _spent_key(grant: Grant) -> int:
+    return int(grant.webhook[:15], 16)  # an int takes a third of the memory of the digest's text

@@ -35,7 +35,10 @@ def trace_call(transport: Transport) -> Iterator[None]:
 
 
 class _Spans:
-    """A turn runs from the caller's first sound to the last thing done before they speak again."""
+    """Makes spans from a call's events.
+
+    A turn's span runs from the caller's first sound to the last event before they speak again.
+    """
 
     def __init__(self, tracer: trace.Tracer, call: trace.Span) -> None:
         self._tracer = tracer
@@ -86,7 +89,7 @@ class _Spans:
 
     def _active_turn(self) -> trace.Span:
         if self._turn is None:
-            # Events arrive outside the call's context variables, so parents are always named.
+            # Events come from tasks in which the call's span is not current, so each span is given its parent.
             self._turn = self._tracer.start_span("turn", trace.set_span_in_context(self._call))
         self._last_active = time.time_ns()
         return self._turn

@@ -186,5 +186,5 @@ GET /app.js HTTP/1.0
 server = Target(
     on_mock_clock(_serve),
     examples(_VISITS),
-    ["net/http", *(f"server/{module}" for module in ("routes", "carriers", "tokens", "browser", "reception"))],
+    ["net/_http", *(f"server/_{module}" for module in ("routes", "carriers", "tokens", "browser", "acceptor"))],
 )

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from brisvox import Agent, open_call, tool
 from brisvox.server._logs import current_call_id
-from brisvox.server._metrics import Tally, total, without_gauges
+from brisvox.server._metrics import Metrics, total, without_gauges
 from brisvox.testing import CallTool, ScriptedProvider
 from tests.cli.running import call, converse, parse_metrics
 from tests.server.clients import fetch, start, until, upgrade
@@ -63,11 +63,11 @@ async def test_a_call_shows_in_metrics_and_spans_without_its_words(nursery, monk
 
 
 def test_a_dead_workers_counters_stay_in_the_sum_but_its_gauges_do_not():
-    dead, alive = Tally(), Tally()
-    for tally in dead, alive:
-        tally.add("calls_started", "twilio", 2)
-        tally.add("calls_active")
-        tally.observe("answer_delay_seconds", 0.25)
+    dead, alive = Metrics(), Metrics()
+    for metrics in dead, alive:
+        metrics.add("calls_started", "twilio", 2)
+        metrics.add("calls_active")
+        metrics.observe("answer_delay_seconds", 0.25)
 
     summed = total([without_gauges(dead.samples), alive.samples])
 

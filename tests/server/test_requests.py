@@ -9,7 +9,7 @@ import trio
 from trio_websocket import ConnectionClosed
 
 from brisvox.net._http import MAX_REQUEST, Refused
-from brisvox.server._handshakes import Lobby
+from brisvox.server._handshakes import HandshakeLimiter
 from tests.server.clients import (
     HOST,
     UPGRADE,
@@ -99,11 +99,11 @@ async def test_idle_connections_cannot_lock_callers_out(nursery):
 
 
 async def test_the_address_with_the_most_connections_makes_way(nursery, autojump_clock):
-    lobby, outcomes = Lobby(3, timeout=5), []
+    handshakes, outcomes = HandshakeLimiter(3, timeout=5), []
 
     async def linger(address):
         try:
-            with lobby.wait(address):
+            with handshakes.slot(address):
                 await trio.sleep_forever()
         except Refused as refusal:
             outcomes.append((address, refusal.kind))
@@ -114,7 +114,7 @@ async def test_the_address_with_the_most_connections_makes_way(nursery, autojump
     await trio.sleep(10)
 
     assert outcomes == [("flood", "crowded")] * 3 + [("caller", "slow")] + [("flood", "slow")] * 2
-    assert lobby.count == 0
+    assert handshakes.count == 0
 
 
 async def test_the_server_outlives_a_shortage_of_descriptors(nursery, monkeypatch):

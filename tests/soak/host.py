@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from brisvox import Agent, CallOptions, open_call, serve
-from brisvox._cli.gc_tuning import manage_collector
+from brisvox._cli.gc_tuning import tune_gc
 from brisvox.providers import OpenAIRealtime
 
 OPTIONS = CallOptions(reconnect_backoff=0.05, max_held_audio=1, connect_timeout=30)
@@ -45,7 +45,7 @@ async def main(urls):
 
     async with trio.open_nursery() as nursery:
         server = await nursery.start(partial(serve, answer, port=0, auth=False, max_lag=60))
-        nursery.start_soon(manage_collector, server)
+        nursery.start_soon(tune_gc, server)
         with trio.open_signal_receiver(signal.SIGUSR1) as requests:
             print(f"listening on 127.0.0.1 port {server.port}", flush=True)
             async for _ in requests:

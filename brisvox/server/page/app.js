@@ -1,6 +1,6 @@
 // One call at a time, and the controls around it.
 
-import { checkAdmission, Line } from "./line.js";
+import { checkAdmission, Connection } from "./connection.js";
 import { Problem } from "./problem.js";
 import { Sound } from "./sound.js";
 import { Transcript } from "./transcript.js";
@@ -12,7 +12,7 @@ let call = null;
 
 class Call {
   sound;
-  line;
+  connection;
   transcript;
   #modelUp = false;
   #hasMicrophone = false;
@@ -35,7 +35,7 @@ class Call {
   end(problem = null) {
     if (call !== this) return;
     call = null;
-    this.line?.close();
+    this.connection?.close();
     this.sound?.close();
     showStatus("idle", this.transcript ? "Call ended" : "Ready");
     showControls(false);
@@ -53,17 +53,17 @@ class Call {
   #startSound() {
     showStatus("waiting", "Connecting");
     return this.sound.start({
-      audio: (buffer) => this.line?.sendAudio(buffer),
-      mark: (name) => this.line.send({ type: "mark", name }),
+      audio: (buffer) => this.connection?.sendAudio(buffer),
+      mark: (name) => this.connection.send({ type: "mark", name }),
       level: showLevel,
       unplugged: () => this.end(new Problem("The microphone was disconnected", "Connect it and start a new call.", { canType: true })),
     });
   }
 
   #connect() {
-    // A plain close is how the server hangs up. With no model at the time, that is why it did.
+    // A plain close is how the server hangs up. If no model was connected then, the lack of one was the cause.
     const noModel = new Problem("The agent could not take the call", "The server had no connection to its model. Its log says why.");
-    this.line = new Line(this.sound.rate, {
+    this.connection = new Connection(this.sound.rate, {
       audio: (buffer) => this.sound.play(buffer),
       message: (message) => this.#receive(message),
       closed: (problem) => this.end(problem ?? (this.#modelUp ? null : noModel)),
@@ -149,11 +149,11 @@ $("show-keypad").onclick = () => {
 };
 
 $("keypad").onclick = ({ target }) => {
-  if (target.matches("button")) call.line.send({ type: "digit", digit: target.textContent });
+  if (target.matches("button")) call.connection.send({ type: "digit", digit: target.textContent });
 };
 
 $("keypad").onkeydown = ({ key }) => {
-  if (/^[0-9*#]$/.test(key)) call.line.send({ type: "digit", digit: key });
+  if (/^[0-9*#]$/.test(key)) call.connection.send({ type: "digit", digit: key });
   if (key === "Escape") {
     showKeypad(false);
     $("show-keypad").focus();
@@ -163,6 +163,6 @@ $("keypad").onkeydown = ({ key }) => {
 $("compose").onsubmit = (event) => {
   event.preventDefault();
   const text = $("message").value.trim();
-  if (text) call.line.send({ type: "text", text });
+  if (text) call.connection.send({ type: "text", text });
   $("message").value = "";
 };

@@ -29,7 +29,7 @@ export class Transcript {
     this.#list.append(element("p", "remark", text));
   }
 
-  /** The line closes before the last events, so settle whatever they would have. */
+  /** The connection may close before the call's last events, so finish the rows that wait for them. */
   finish() {
     for (const turn of this.#list.querySelectorAll('[aria-busy="true"]')) {
       turn.querySelector(".cut").textContent = "still speaking when the call ended";

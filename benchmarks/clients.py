@@ -16,23 +16,23 @@ from brisvox.net._poller import watch
 from brisvox.net._websocket import open_websocket
 
 
-class _WebSocketLine:
-    """``run`` gives the ``ear`` what the engine sends, until it is cancelled or the connection ends."""
+class _WebSocketClient:
+    """``run`` gives the ``caller`` what the engine sends, until it is cancelled or the connection ends."""
 
-    async def run(self, port: int, ear) -> None:
-        self._ear = ear
+    async def run(self, port: int, caller) -> None:
+        self._caller = caller
         self._numbers = count(1)
         address = f"127.0.0.1:{port}"
         async with open_websocket(f"ws://{address}{self._path}", {"Origin": f"http://{address}"}) as self._socket:
             self._tell(self._opening())
-            ear.connected()
+            caller.connected()
             await self._socket.read_into(self._receive)
 
     def _tell(self, message: dict) -> None:
         self._socket.send(msgspec.json.encode(message))
 
 
-class Twilio(_WebSocketLine):
+class Twilio(_WebSocketClient):
     format = MULAW
     _path = "/twilio"
     _SID = "MZ" + "0" * 32
@@ -54,11 +54,11 @@ class Twilio(_WebSocketLine):
     def _receive(self, data: bytes, binary: bool) -> None:
         match msgspec.json.decode(data):
             case {"event": "media", "media": {"payload": payload}}:
-                self._ear.play(len(pybase64.b64decode(payload)))
+                self._caller.play(len(pybase64.b64decode(payload)))
             case {"event": "mark", "mark": {"name": name}}:
-                self._ear.mark(name)
+                self._caller.mark(name)
             case {"event": "clear"}:
-                self._ear.clear()
+                self._caller.clear()
 
 
 class Telnyx(Twilio):
@@ -69,7 +69,7 @@ class Telnyx(Twilio):
         return {"event": "start", "start": {"media_format": {"encoding": "PCMU"}}}
 
 
-class Browser(_WebSocketLine):
+class Browser(_WebSocketClient):
     format = PCM_24K
     _path = "/browser"
 
@@ -85,11 +85,11 @@ class Browser(_WebSocketLine):
     def _receive(self, data: bytes, binary: bool) -> None:
         match None if binary else msgspec.json.decode(data):
             case None:
-                self._ear.play(len(data))
+                self._caller.play(len(data))
             case {"type": "mark", "name": name}:
-                self._ear.mark(name)
+                self._caller.mark(name)
             case {"type": "clear"}:
-                self._ear.clear()
+                self._caller.clear()
 
 
 class AudioSocket:
@@ -98,13 +98,13 @@ class AudioSocket:
     _UUID = 0x01
     _AUDIO = 0x10
 
-    async def run(self, port: int, ear) -> None:
-        self._ear = ear
+    async def run(self, port: int, caller) -> None:
+        self._caller = caller
         self._buffer = bytearray()
         stream = await trio.open_tcp_stream("127.0.0.1", port)
         with socket.socket(fileno=stream.socket.detach()) as self._socket:
             self._socket.send(self._HEADER.pack(self._UUID, 16) + uuid.uuid4().bytes)
-            ear.connected()
+            caller.connected()
             await watch(self._socket, EVENT_READ, self._receive)
 
     def send_audio(self, audio: bytes) -> None:
@@ -117,8 +117,8 @@ class AudioSocket:
         self._buffer += data
         while len(self._buffer) >= 3 and len(self._buffer) >= (end := 3 + self._HEADER.unpack_from(self._buffer)[1]):
             if self._buffer.count(0, 3, end) < end - 3:  # the engine fills pauses with silence
-                self._ear.play(end - 3)
+                self._caller.play(end - 3)
             del self._buffer[:end]
 
 
-LINES = {"Twilio": Twilio, "Telnyx": Telnyx, "browser": Browser, "AudioSocket": AudioSocket}
+CLIENTS = {"Twilio": Twilio, "Telnyx": Telnyx, "browser": Browser, "AudioSocket": AudioSocket}

@@ -29,7 +29,7 @@ export async function checkAdmission() {
   throw new Problem(title, sentence || `It answered with HTTP ${response.status}.`);
 }
 
-export class Line {
+export class Connection {
   #socket;
   #maxUnsent;
   #timer;
