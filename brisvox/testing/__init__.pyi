@@ -1,8 +1,10 @@
 from ._caller import ScriptedCaller as ScriptedCaller
-from ._gemini import FakeGemini as FakeGemini
-from ._microphone import Echo as Echo
-from ._provider import ScriptedProvider as ScriptedProvider
-from ._realtime import FakeRealtime as FakeRealtime
+from ._gemini import FakeGemini as FakeGemini, GeminiSession as GeminiSession
+from ._microphone import Echo as Echo, Microphone as Microphone
+from ._model import ScriptedModel as ScriptedModel
+from ._playback import Chunk as Chunk, Stretch as Stretch
+from ._provider import ScriptedProvider as ScriptedProvider, ScriptedSession as ScriptedSession
+from ._realtime import FakeRealtime as FakeRealtime, RealtimeSession as RealtimeSession
 from ._script import (
     CallTool as CallTool,
     Empty as Empty,
@@ -12,6 +14,7 @@ from ._script import (
     Say as Say,
     Script as Script,
 )
-from ._service import FakeService as FakeService, FakeSession as FakeSession
+from ._service import FakeService as FakeService, FakeSession as FakeSession, Record as Record
 from ._speech import speak as speak, transcribe as transcribe
 from ._twilio import TwilioStream as TwilioStream, dial_twilio as dial_twilio
+from ._wire import WireService as WireService, WireSession as WireSession

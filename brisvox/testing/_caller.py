@@ -13,18 +13,49 @@ from brisvox.audio import MULAW, AudioFormat, Clip
 from brisvox.audio._convert import convert_clip
 from brisvox.errors import ConfigError, TransportError
 from brisvox.testing._microphone import Echo, Microphone
-from brisvox.testing._playout import Chunk, Playout, Stretch, excerpt
+from brisvox.testing._playback import Chunk, PlaybackBuffer, Stretch, excerpt
 from brisvox.testing._speech import cut, speak
-from brisvox.testing._timers import Changes, Timers, inline_threads_on_mock_clock
+from brisvox.testing._timers import ChangeNotifier, Timers, inline_threads_on_mock_clock
 
-PATIENCE = 60.0
+DEFAULT_WAIT = 60.0
 
 
 class ScriptedCaller(Transport):
-    """Sends a frame of audio every ``frame`` seconds, and plays the agent's through a buffer like Twilio's.
+    """A transport whose caller is played by a test.
 
-    ``noise`` is the RMS of the line's hiss, from 0 to 1. Silence of ``pause`` seconds ends a stretch of agent speech.
-    The attributes below are faults, which may be changed at any time. Recorded times are Trio's.
+    It sends audio continuously, silence included, and plays the agent's audio through a buffer like Twilio's: a mark
+    comes back when playback reaches it, and a clear returns the pending marks at once. What it plays is divided into
+    stretches, which are runs of speech with no long pause.
+
+    A wait that runs out raises ``AssertionError``. Cancelling a wait does not affect the call.
+
+    Args:
+        format: The audio format of both directions.
+        playout_delay: Seconds from audio reaching an empty buffer until it plays.
+        marks: Whether the transport declares that it echoes marks.
+        clear: Whether it declares that it can drop buffered audio.
+        transfer: Whether it declares that it can transfer the call.
+        echo: How the agent's audio comes back through the microphone, if it does.
+        noise: The RMS of background hiss, from 0 to 1. Test speech is about 0.1.
+        number: The caller's phone number.
+        frame: Seconds of audio in each frame that it sends. Longer frames make a long call quicker to simulate.
+        pause: Seconds of silence that end a stretch.
+
+    Faults, which a test may set at any time:
+        congested: Tells the engine that the far end is not keeping up.
+        mark_delay: Seconds by which marks come back late.
+        lose_marks: Marks do not come back.
+        refuse_transfer: A transfer raises ``TransportError``.
+        chunk_sizes: Cuts each frame into pieces of these sizes in bytes, taken in rotation.
+        microphone: Its ``echo`` and ``noise`` can be changed.
+
+    Records, besides the properties:
+        clears: The time of each clear.
+        refusals: What the engine sent that the transport could not accept.
+        transferred_to: The number to which the call was transferred, or None.
+        closed: Whether the engine has closed the transport.
+        started_at: When the engine began to read from the transport, or None.
+        ended_at: When either side ended the call, or None.
     """
 
     congested: bool = False
@@ -32,7 +63,6 @@ class ScriptedCaller(Transport):
     lose_marks: bool = False
     refuse_transfer: bool = False
     chunk_sizes: Sequence[int] = ()
-    """Cut each frame into pieces of these many bytes."""
 
     def __init__(
         self,
@@ -60,34 +90,43 @@ class ScriptedCaller(Transport):
         self.refusals: list[str] = []
         self.transferred_to: str | None = None
         self.closed = False
-        """The engine has closed the line."""
         self.started_at: float | None = None
         self.ended_at: float | None = None
-        self._playout = Playout(format, playout_delay, pause)
-        self.microphone = Microphone(self._playout, echo, noise)
-        self._line = _Line(format.seconds(format.size(frame)))
+        self._playback = PlaybackBuffer(format, playout_delay, pause)
+        self.microphone = Microphone(self._playback, echo, noise)
+        self._sender = _Sender(format.seconds(format.size(frame)))
         self._marks: deque[tuple[float, str]] = deque()
-        self._changes = Changes()
+        self._changes = ChangeNotifier()
         self._stretches_heard = 0
 
     # What a test does
 
     def start_saying(self, speech: str | Clip, seconds: float | None = None) -> None:
-        """Like ``say``, without waiting."""
+        """Queue speech as ``say`` does, and return at once."""
         clip = speak(speech, self.format, seconds) if isinstance(speech, str) else convert_clip(speech, self.format)
         self.microphone.waiting += clip.audio
 
     async def say(self, speech: str | Clip, seconds: float | None = None) -> None:
-        """Speak a text, stretched to ``seconds``, or a clip. Returns when it has been sent or the call is over."""
+        """Speak after anything that is already queued. Return when it has all been sent, or the call is over.
+
+        A text becomes test speech, stretched to ``seconds`` if that is given. A clip is converted to the caller's
+        format. If this is cancelled, the speech is still sent.
+
+        Raises ``ConfigError`` if ``seconds`` is too short for the text, and ``AssertionError`` if no call is reading
+        from this transport.
+        """
         self.start_saying(speech, seconds)
-        within = self.format.seconds(len(self.microphone.waiting)) + PATIENCE
+        within = self.format.seconds(len(self.microphone.waiting)) + DEFAULT_WAIT
         if not await self._changes.until(lambda: not self.microphone.waiting or self._over, within):
             raise AssertionError("nothing is listening to the caller: speak inside `async with open_call(...)`")
 
-    async def wait_for_speech(self, within: float = PATIENCE) -> None:
-        """Return once the stretch that ``hear`` would return next has begun to play."""
+    async def wait_for_speech(self, within: float = DEFAULT_WAIT) -> None:
+        """Return once the stretch that ``hear`` would return next has begun to play.
+
+        Raises ``AssertionError`` if none arrives in ``within`` seconds, or the call ends first.
+        """
         index = self._stretches_heard
-        stretches = self._playout.stretches
+        stretches = self._playback.stretches
         while True:
             await self._changes.until(lambda: index < len(stretches) or self._over, within)
             if index >= len(stretches):
@@ -97,67 +136,76 @@ class ScriptedCaller(Transport):
             if index < len(stretches):  # else it was cleared before it began
                 return
 
-    async def hear(self, within: float = PATIENCE) -> str:
-        """The words of the next stretch of agent speech, once it is over. It must begin ``within`` seconds."""
+    async def hear(self, within: float = DEFAULT_WAIT) -> str:
+        """Wait until the next stretch of agent speech has ended or been cut, and return the words that played.
+
+        Each stretch is returned once, in order, even if it ended earlier. A cancelled wait skips none. Raises
+        ``AssertionError`` if none arrives in ``within`` seconds, or the call ends first.
+        """
         await self.wait_for_speech(within)
         index = self._stretches_heard
-        while not self._over and (end := self._playout.over_at(index)) > trio.current_time():
+        while not self._over and (end := self._playback.over_at(index)) > trio.current_time():
             with trio.move_on_at(end):
                 await self._changes.next()
-        if index >= len(self._playout.stretches):  # cleared at the instant it began
+        if index >= len(self._playback.stretches):  # cleared at the instant it began
             return await self.hear(within)
         self._stretches_heard += 1
-        return self._playout.stretches[index].words
+        return self._playback.stretches[index].words
 
-    async def wait_closed(self, within: float = PATIENCE) -> None:
+    async def wait_closed(self, within: float = DEFAULT_WAIT) -> None:
+        """Return once the engine has closed the transport, or raise ``AssertionError`` after ``within`` seconds."""
         if not await self._changes.until(lambda: self.closed, within):
             raise AssertionError(f"the line was still open after {within:g} s; the caller heard {self.heard}")
 
     def press(self, digits: str) -> None:
+        """Press keypad keys in order. Anything but 0 to 9, ``*``, ``#`` and A to D raises ``ConfigError``."""
         if set(digits) - set("0123456789*#ABCD"):
             raise ConfigError("a keypad has only 0 to 9, *, # and A to D")
         for digit in digits:
-            self._line.send(methodcaller("digit", digit))
+            self._sender.send(methodcaller("digit", digit))
 
     def type(self, text: str) -> None:
-        self._line.send(methodcaller("text", text))
+        """Send a typed message, as the browser page can."""
+        self._sender.send(methodcaller("text", text))
 
     def stall(self, seconds: float) -> None:
-        """Nothing from the caller arrives for ``seconds``, and then all of it at once."""
-        self._line.stall(seconds)
+        """Hold back all that the caller sends for ``seconds``, and then deliver it at once."""
+        self._sender.stall(seconds)
 
     def hang_up(self) -> None:
-        self._line.send(lambda _: self._end())
+        """Leave the call. Speech that has not been sent yet is lost."""
+        self._sender.send(lambda _: self._end())
 
     def drop(self) -> None:
-        """The line fails."""
-        self._line.send(_fail)
+        """Break the connection, so that the engine gets a ``TransportError``."""
+        self._sender.send(_fail)
 
     # What happened
 
     @property
     def stretches(self) -> list[Stretch]:
         """The agent's speech, as far as it has played."""
-        return [stretch.until(self._now) for stretch in self._playout.stretches if stretch.start < self._now]
+        return [stretch.until(self._now) for stretch in self._playback.stretches if stretch.start < self._now]
 
     @property
     def heard(self) -> list[str]:
+        """The words of each stretch, as far as it has played."""
         return [stretch.words for stretch in self.stretches]
 
     @property
     def played(self) -> Clip:
-        """The stretches, joined."""
+        """All the agent's speech that has played, without the pauses between stretches."""
         return Clip(b"".join(stretch.audio for stretch in self.stretches), self.format)
 
     @property
     def gaps(self) -> list[float]:
-        """The length of each silence inside a stretch."""
-        return [gap for stretch in self._playout.stretches for gap in stretch.gaps]
+        """The length in seconds of each silence inside a stretch, where the buffer ran dry."""
+        return [gap for stretch in self._playback.stretches for gap in stretch.gaps]
 
     @property
     def chunks(self) -> list[Chunk]:
         """Every piece of audio that arrived, played or not."""
-        return self._playout.chunks
+        return self._playback.chunks
 
     @property
     def spoken(self) -> list[Stretch]:
@@ -168,11 +216,14 @@ class ScriptedCaller(Transport):
         """The caller's side and the agent's, of equal length, from the start of the call."""
         start = self._now if self.started_at is None else self.started_at
         side = partial(excerpt, format=self.format, start=start, seconds=self._now - start)
-        return side(self.spoken), side(self._playout.stretches)
+        return side(self.spoken), side(self._playback.stretches)
 
     def forget(self) -> None:
         """Drop the records so far, to keep a long call small. Speech that ``hear`` has yet to return stays."""
-        del self._playout.stretches[: self._stretches_heard], self.spoken[:-1], self.chunks[:], self.clears[:]
+        del self._playback.stretches[: self._stretches_heard]
+        del self.spoken[:-1]  # the microphone may still be adding to the last
+        self.chunks.clear()
+        self.clears.clear()
         self._stretches_heard = 0
 
     @property
@@ -190,71 +241,75 @@ class ScriptedCaller(Transport):
         self.started_at = trio.current_time()
         self._next_frame(self.started_at, 0)
         try:
-            await self._line.run(listener)
+            await self._sender.run(listener)
         except TransportError:
             self._end()
             raise
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        """Buffer the agent's audio, and echo ``mark`` once it has played. Half a sample goes to ``refusals``."""
         if self._over:
             return
         if len(audio) % self.format.width:
             self.refusals.append("audio with half a sample")
             return
         if audio:
-            self._playout.add(audio, trio.current_time())
+            self._playback.add(audio, trio.current_time())
             self._changes.announce()
         if mark is not None and self.capabilities.marks:
-            due = max(self._playout.end, trio.current_time())
+            due = max(self._playback.end, trio.current_time())
             self._marks.append((due, mark))
-            self._line.timers.at(due, partial(self._echo_marks, due))
+            self._sender.timers.at(due, partial(self._echo_marks, due))
 
     def clear(self) -> None:
+        """Drop the audio that has not played, and echo the pending marks at once."""
         if not self.capabilities.clear:
             self.refusals.append("a clear, which this line does not support")
         elif not self._over:
             self.clears.append(trio.current_time())
-            self._playout.clear(trio.current_time())
+            self._playback.clear(trio.current_time())
             self._echo_marks(float("inf"))
             self._changes.announce()
 
     async def transfer(self, number: str) -> None:
+        """Set ``transferred_to``, or raise ``TransportError`` if transfers are refused or the call is over."""
         await trio.lowlevel.checkpoint()
         if self.refuse_transfer or self._over or not self.capabilities.transfer:
             raise TransportError("the carrier refused the transfer")
         self.transferred_to = number
 
     async def aclose(self) -> None:
+        """End the call and set ``closed``. It never waits, and is harmless to repeat."""
         self.closed = True
         self._end()
 
     def _end(self) -> None:
         if not self._over:
             self.ended_at = trio.current_time()
-            self._playout.clear(self.ended_at)
-        self._line.scope.cancel()
+            self._playback.clear(self.ended_at)
+        self._sender.scope.cancel()
         self._changes.announce()
 
     def _next_frame(self, origin: float, number: int) -> None:
         """A frame is sent when its last sample has been spoken."""
-        seconds = self._line.frame
+        seconds = self._sender.frame
 
         def send() -> None:
             speaking = bool(self.microphone.waiting)
             audio = self.microphone.frame(origin + number * seconds, seconds)
             for piece in cut(audio, self.chunk_sizes) if self.chunk_sizes else (audio,):
-                self._line.deliver(methodcaller("audio", piece))
+                self._sender.deliver(methodcaller("audio", piece))
             if speaking and not self.microphone.waiting:
                 self._changes.announce()
             self._next_frame(origin, number + 1)
 
-        self._line.timers.at(origin + (number + 1) * seconds, send)
+        self._sender.timers.at(origin + (number + 1) * seconds, send)
 
     def _echo_marks(self, due: float) -> None:
         while self._marks and self._marks[0][0] <= due:
             name = self._marks.popleft()[1]
             if not self.lose_marks:
-                self._line.timers.after(self.mark_delay, partial(self._line.deliver, methodcaller("mark", name)))
+                self._sender.timers.after(self.mark_delay, partial(self._sender.deliver, methodcaller("mark", name)))
 
 
 def _fail(_: TransportListener) -> None:
@@ -264,8 +319,8 @@ def _fail(_: TransportListener) -> None:
 _Delivery = Callable[[TransportListener], None]
 
 
-class _Line:
-    """Carries what the caller sends to the engine, in order."""
+class _Sender:
+    """Delivers what the caller sends to the engine, in order, and holds it back during a stall."""
 
     def __init__(self, frame: float) -> None:
         self.frame = frame
@@ -283,15 +338,19 @@ class _Line:
         self.timers.after(0, partial(self.deliver, delivery))
 
     def deliver(self, delivery: _Delivery) -> None:
-        """Only for timers, because nothing else may call the listener."""
+        """Call this only from a timer: a transport may call its listener only from inside ``run``."""
         self._held.append(delivery)
         self._release()
 
     def stall(self, seconds: float) -> None:
         self._stalls += 1
-        self.timers.after(seconds, partial(self._release, stalls_over=1))
+        self.timers.after(seconds, self._end_stall)
 
-    def _release(self, stalls_over: int = 0) -> None:
-        self._stalls -= stalls_over
+    def _end_stall(self) -> None:
+        self._stalls -= 1
+        self._release()
+
+    def _release(self) -> None:
         while self._held and not self._stalls and not self.scope.cancel_called:
-            self._held.popleft()(self._listener)
+            delivery = self._held.popleft()
+            delivery(self._listener)

@@ -12,15 +12,15 @@ from brisvox._types.entries import AgentTurn, CallerTurn
 from brisvox._types.provider import Provider
 from brisvox.audio import PCM_16K, pcm16
 from brisvox.net._socket import MessageSocket
-from brisvox.testing._gemini_output import Turn
+from brisvox.testing._gemini_output import TurnMessages
 from brisvox.testing._gemini_shapes import check_client_message
 from brisvox.testing._service import TurnDetection
-from brisvox.testing._shapes import Json, Refused, decode_audio
-from brisvox.testing._wire import Ignored, WireService, WireSession
+from brisvox.testing._shapes import Json, MessageRefused, decode_audio
+from brisvox.testing._wire import MessageIgnored, WireService, WireSession
 
 
 class GeminiSession(WireSession):
-    """``setup`` is the body of the ``setup`` message."""
+    """A session of ``FakeGemini``. ``setup`` is the body of the client's ``setup`` message."""
 
     _binary = True
 
@@ -30,7 +30,7 @@ class GeminiSession(WireSession):
         self.model.overlaps = False
         self._awaiting_history = False
         self._non_blocking: set[str] = set()
-        self._turn: Turn | None = None
+        self._turn: TurnMessages | None = None
         self._calls: dict[str, Literal["blocking", "non-blocking", "withdrawn"]] = {}
         self._reply_owed = False
 
@@ -41,7 +41,7 @@ class GeminiSession(WireSession):
     def expire(self) -> None:
         self.drop(1008, "Connection aborted because the client failed to close it after receiving a GoAway signal")
 
-    def _greet(self) -> None:
+    def _handle_upgrade(self) -> None:
         key = self.headers.get("x-goog-api-key") or parse_qs(urlsplit(self.url).query).get("key", [""])[0]
         fault = self._account_fault(key)
         if fault == "key":
@@ -49,25 +49,28 @@ class GeminiSession(WireSession):
         elif fault == "quota":
             self.drop(1011, "You exceeded your current quota, please check your plan and billing details.")
 
-    def _refuse(self, refusal: Refused, message: Json) -> None:
+    def _refuse(self, refusal: MessageRefused, message: Json) -> None:
         self.drop(1007, f"Request contains an invalid argument: {refusal.detail}")
 
     def _read(self, message: Json) -> bytes | None:
         check_client_message(message)
         if ("setup" in message) != (self.setup is None):
-            raise Refused("invalid_value", "setup must be the first message, and only the first")
+            raise MessageRefused("invalid_value", "setup must be the first message, and only the first")
         if "realtimeInput" in message and self._awaiting_history:
-            raise Ignored("ignored", "realtime input before the history was closed")
+            raise MessageIgnored("ignored", "realtime input before the history was closed")
         blob = message.get("realtimeInput", {}).get("audio")
         if blob is None:
             return None
         if not (mime := re.fullmatch(r"audio/pcm(?:;rate=([1-9]\d{4}|[4-9]\d{3}))?", blob["mimeType"])):
-            raise Refused("invalid_value", "the audio's mimeType must be audio/pcm;rate=<rate>")
+            raise MessageRefused("invalid_value", "the audio's mimeType must be audio/pcm;rate=<rate>")
         if (rate := int(mime[1] or 16000)) != self.model.input_format.rate:
             self.model.input_format = pcm16(rate)
-        return decode_audio(blob["data"].replace("-", "+").replace("_", "/") + "=" * (-len(blob["data"]) % 4))
+        # Gemini also takes base64 in the URL-safe alphabet, and without padding.
+        data = blob["data"].replace("-", "+").replace("_", "/")
+        padding = "=" * (-len(data) % 4)
+        return decode_audio(data + padding)
 
-    def _obey(self, message: Json) -> None:
+    def _handle(self, message: Json) -> None:
         match message:
             case {"setup": setup}:
                 self._set_up(setup)
@@ -84,7 +87,7 @@ class GeminiSession(WireSession):
 
     def _set_up(self, setup: Json) -> None:
         if not re.search(r"(^|/)models/.", setup["model"]):
-            self._note_refusal(Refused("model_not_found", "the model's name must begin with models/"))
+            self._note_refusal(MessageRefused("model_not_found", "the model's name must begin with models/"))
             self.drop(1008, "The model is not found for API version v1beta, or is not supported")
             return
         self.setup = setup
@@ -92,7 +95,7 @@ class GeminiSession(WireSession):
         realtime = setup.get("realtimeInputConfig", {})
         self.model.server_vad = not realtime.get("automaticActivityDetection", {}).get("disabled")
         self.model.interrupts = realtime.get("activityHandling") != "NO_INTERRUPTION"
-        self.model.answers_turns = False  # only this front knows whether a tool call blocks the reply
+        self.model.answers_turns = False  # this session starts replies itself, since a tool call may block one
         self._awaiting_history = setup.get("historyConfig", {}).get("initialHistoryInClientContent", False)
         self._send({"setupComplete": {}})
         self._service.session_changed()
@@ -118,23 +121,23 @@ class GeminiSession(WireSession):
 
     def _realtime(self, realtime: Json) -> None:
         if self.model.server_vad and realtime.keys() & {"activityStart", "activityEnd"}:
-            raise Refused("invalid_value", "activity signals need automatic activity detection to be disabled")
+            raise MessageRefused("invalid_value", "activity signals need automatic activity detection to be disabled")
         if not self.model.server_vad and "audioStreamEnd" in realtime:
-            raise Refused("invalid_value", "audioStreamEnd needs automatic activity detection")
+            raise MessageRefused("invalid_value", "audioStreamEnd needs automatic activity detection")
         if self.model.interrupts and realtime.keys() & {"activityStart", "text"}:
             self._interrupt()
         if "activityStart" in realtime:
-            self.model.ear.clear()
+            self.model.input_buffer.clear()
         if "text" in realtime:
             self.model.add(CallerTurn(realtime["text"]))
             self._reply(realtime["text"])
-        if "activityEnd" in realtime or (realtime.get("audioStreamEnd") and self.model.ear.speaking):
+        if "activityEnd" in realtime or (realtime.get("audioStreamEnd") and self.model.input_buffer.speaking):
             self.model.commit(shortest=0)
 
     def _answers(self, answers: list[Json]) -> None:
         for answer in answers:
             if (state := self._calls.pop(answer["id"], None)) is None:
-                raise Refused("invalid_tool_call_id", "no function call with this id awaits an answer")
+                raise MessageRefused("invalid_tool_call_id", "no function call with this id awaits an answer")
             if state == "withdrawn":
                 continue
             self.model.answer(answer["id"], json.dumps(answer["response"]))
@@ -148,7 +151,7 @@ class GeminiSession(WireSession):
             self._reply()
 
     def _reply(self, prompt: str = "") -> None:
-        """Now, or when the current turn is over."""
+        """Start a response now, or owe one until the current model turn is over."""
         self._reply_owed = self._turn is not None
         if not self._reply_owed:
             self.model.respond(instructions=prompt)
@@ -184,13 +187,15 @@ class GeminiSession(WireSession):
                 for piece in re.findall(r"\s*\S+", text) if "inputAudioTranscription" in self.setup else ():
                     self._send({"serverContent": {"inputTranscription": {"text": piece}}}, repeatable=False)
             case signals.ResponseStarted():
-                self._turn = self._turn or Turn(self._send, transcribed="outputAudioTranscription" in self.setup)
+                self._turn = self._turn or TurnMessages(
+                    self._send, transcribed="outputAudioTranscription" in self.setup
+                )
             case signals.ResponseDone(_, status, reason) if self._turn and status != "cancelled":
                 self._generated(self._turn, reason)
             case _ if self._turn:
                 self._turn.translate(signal)
 
-    def _generated(self, turn: Turn, failure: str) -> None:
+    def _generated(self, turn: TurnMessages, failure: str) -> None:
         if turn.calls and not failure and not turn.send_calls():
             failure = "MALFORMED_FUNCTION_CALL"
         calls = turn.calls
@@ -206,7 +211,7 @@ class GeminiSession(WireSession):
             self._send({"serverContent": {"generationComplete": True}})
             self._timers.at(max(turn.played_at, self.opened_at), partial(self._complete, turn))
 
-    def _complete(self, turn: Turn, reason: str = "") -> None:
+    def _complete(self, turn: TurnMessages, reason: str = "") -> None:
         if turn is self._turn:
             self._turn = None
             turn.complete(reason)
@@ -219,7 +224,11 @@ def _text(content: Json) -> str:
 
 
 class FakeGemini(WireService[GeminiSession]):
-    """It refuses a message by closing with code 1007."""
+    """A fake of Gemini Live, for testing through the real ``GeminiLive`` provider.
+
+    It refuses a message by closing with code 1007. A session lasts 590 s, with a ``goAway`` 50 s before its end.
+    ``FakeService`` describes the script, settings, records and faults.
+    """
 
     session_limit = 590.0
     _session_type = GeminiSession

@@ -10,18 +10,19 @@ from brisvox._types import signals
 from brisvox._types.tools import ToolCall
 from brisvox._types.usage import Usage
 from brisvox.audio import PCM_24K
-from brisvox.testing._shapes import Json, Refused, parse
+from brisvox.testing._shapes import Json, MessageRefused, parse
 
 
-class Turn:
-    """One model turn. A blocking tool call makes it span several of the model's responses."""
+class TurnMessages:
+    """Sends the messages of one model turn. After a blocking tool call, the turn goes on in a further response."""
 
     def __init__(self, send: Callable[..., None], *, transcribed: bool) -> None:
         self._send = send
         self._transcribed = transcribed
         self.calls: list[ToolCall] = []
-        """Those of the current response. They go out together when it ends."""
+        """The current response's tool calls, which are sent together when it ends."""
         self.played_at = -math.inf
+        """When the audio so far would finish playing. Gemini holds back ``turnComplete`` until then."""
         self._usage = Usage()
 
     def translate(self, signal: signals.Signal) -> None:
@@ -38,10 +39,10 @@ class Turn:
                 self._usage += usage
 
     def send_calls(self) -> bool:
-        """False if any has arguments that are not an object, which this protocol cannot carry."""
+        """Send the tool calls. Return False instead if any has arguments that are not a JSON object."""
         try:
             calls = [{"id": call.call_id, "name": call.name, "args": parse(call.arguments)} for call in self.calls]
-        except Refused:
+        except MessageRefused:
             return False
         self._send({"toolCall": {"functionCalls": calls}})
         return True

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from brisvox.testing._shapes import Refused, check
+from brisvox.testing._shapes import MessageRefused, check
 
 _INT64 = object  # a number or a string
 
@@ -87,4 +87,4 @@ _MESSAGE = {
 def check_client_message(message: dict[str, Any]) -> None:
     check(message, _MESSAGE)
     if len(message) != 1:
-        raise Refused("invalid_value", "a message must have exactly one field")
+        raise MessageRefused("invalid_value", "a message must have exactly one field")

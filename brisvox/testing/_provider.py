@@ -13,8 +13,8 @@ from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K
 from brisvox.errors import ProviderError
 from brisvox.net._socket import ConnectFailed
 from brisvox.testing._script import Script
-from brisvox.testing._service import Dropped, FakeService, FakeSession, TurnDetection
-from brisvox.testing._shapes import Refused
+from brisvox.testing._service import FakeService, FakeSession, SessionDropped, TurnDetection
+from brisvox.testing._shapes import MessageRefused
 from brisvox.testing._timers import inline_threads_on_mock_clock
 
 _FORMATS = (PCM_24K, PCM_16K, PCM_8K, MULAW, ALAW)
@@ -23,7 +23,11 @@ _LIVENESS_TIMEOUT = 40.0
 
 
 class ScriptedSession(FakeSession):
-    """It refuses commands that break the ``Session`` contract. ``setup`` is the ``SessionConfig``."""
+    """A session of ``ScriptedProvider``. Its messages are the engine's own commands and signals.
+
+    ``setup`` is the ``SessionConfig``. A command that breaks the provider contract, or that the declared capabilities
+    rule out, is refused and listed in the service's ``refusals``.
+    """
 
     congested = False
 
@@ -39,17 +43,20 @@ class ScriptedSession(FakeSession):
         self.model.server_vad = service.capabilities.server_vad
 
     async def run(self) -> NoReturn:
-        self._in_order(partial(self._listener.ready, self))
+        """Serve the engine until cancelled or dropped. The provider calls this."""
+        self._after_latency(partial(self._listener.ready, self))
         if self._service.session_limit is not None:
             self._timers.after(self._service.session_limit, self.expire)
         self._service.session_changed()
         await self._timers.run()
 
     def send_audio(self, audio: bytes) -> None:
-        self._take(partial(self._hear, audio))
+        """Take caller audio from the engine: whole samples, and a second at most."""
+        self._read_or_hold(partial(self._hear, audio))
 
     def send(self, command: commands.Command) -> None:
-        self._take(partial(self._obey, command))
+        """Take a command from the engine."""
+        self._read_or_hold(partial(self._handle, command))
 
     def go_away(self, seconds: float = 50.0) -> None:
         self._send(signals.SessionEnding(seconds))
@@ -70,7 +77,7 @@ class ScriptedSession(FakeSession):
         unread = self._unread
         self._unread = []
         for action in unread:
-            self._take(action)
+            self._read_or_hold(action)
 
     def _translate(self, signal: signals.Signal) -> None:
         self._send(
@@ -80,13 +87,13 @@ class ScriptedSession(FakeSession):
     def _deliver(self, message: Any) -> None:
         self._listener.signal(message)
 
-    def _take(self, action: Callable[[], None]) -> None:
+    def _read_or_hold(self, action: Callable[[], None]) -> None:
         if self.congested:
             self._unread.append(action)
         elif self.open:
             try:
                 action()
-            except Refused as refusal:
+            except MessageRefused as refusal:
                 self._note_refusal(refusal)
                 self._send(signals.ProviderWarning(refusal.code))
 
@@ -94,11 +101,11 @@ class ScriptedSession(FakeSession):
         self._record(self.audio_received, audio)
         format = self.model.input_format
         if len(audio) % format.width or len(audio) > format.bytes_per_second:
-            raise Refused("invalid_value", "audio must be whole samples, and a second at most")
+            raise MessageRefused("invalid_value", "audio must be whole samples, and a second at most")
         if not self._muted:
             self.model.hear(audio)
 
-    def _obey(self, command: commands.Command) -> None:
+    def _handle(self, command: commands.Command) -> None:
         self._record(self.received, command)
         if self._muted:
             return
@@ -107,7 +114,7 @@ class ScriptedSession(FakeSession):
             case commands.AddHistory():
                 self._add_history(command)
             case commands.StartTurn():
-                self.model.ear.clear()
+                self.model.input_buffer.clear()
             case commands.CommitTurn():
                 self.model.commit()
             case commands.RequestResponse():
@@ -133,24 +140,26 @@ class ScriptedSession(FakeSession):
             commands.Reconfigure: can.reconfigure,
         }
         if not declared.get(type(command), True):
-            raise Refused("unsupported_command", f"this provider's capabilities rule out {type(command).__name__}")
+            raise MessageRefused(
+                "unsupported_command", f"this provider's capabilities rule out {type(command).__name__}"
+            )
 
     def _add_history(self, command: commands.AddHistory) -> None:
         try:
             self._check_seed()
-        except Refused as refusal:
+        except MessageRefused as refusal:
             self._note_refusal(refusal)
             self.drop(1007, refusal.detail)
             return
         if any(getattr(entry, "text", None) == "" for entry in command.entries):
-            raise Refused("invalid_value", "history must not hold empty texts")
+            raise MessageRefused("invalid_value", "history must not hold empty texts")
         for entry in command.entries:
             self.model.add(entry)
 
     def _respond(self, request: commands.RequestResponse) -> None:
         try:
             self.model.respond(request.request_id, request.instructions, request.tools)
-        except Refused as refusal:
+        except MessageRefused as refusal:
             self._note_refusal(refusal)
             self._send(signals.RequestRefused(request.request_id))
 
@@ -160,7 +169,15 @@ class ScriptedSession(FakeSession):
 
 
 class ScriptedProvider(FakeService[ScriptedSession], Provider):
-    """A provider that follows ``script``. Other keywords replace fields of its ``ProviderCapabilities``."""
+    """A fake service that is itself the provider, with no protocol in between. It is the quickest of the fakes.
+
+    Args:
+        script: The replies. See ``FakeService``, which also has the settings, records and faults.
+        name: The provider's name in events and reports.
+        model: The model's name in events, reports and price tables.
+        **capabilities: Fields of ``ProviderCapabilities`` to replace, such as ``truncation=False``. By default it takes
+            G.711 and PCM at 8, 16 and 24 kHz, and can truncate and reconfigure.
+    """
 
     def __init__(self, script: Script = (), *, name: str = "scripted", model: str = "scripted", **capabilities: Any):
         super().__init__(script)
@@ -171,17 +188,20 @@ class ScriptedProvider(FakeService[ScriptedSession], Provider):
 
     @property
     def capabilities(self) -> ProviderCapabilities:
+        """What this provider declares to the engine."""
         return self._capabilities
 
     def provider(self, *, turn_detection: TurnDetection = "server") -> "ScriptedProvider":
-        """This same object, set to that turn mode."""
+        """Set the turn mode and return this same object. With ``"manual"``, the engine finds the turns."""
         self._capabilities = attrs.evolve(self._capabilities, server_vad=turn_detection != "manual")
         return self
 
     async def prepare(self) -> None:
+        """Get ready for a call. There is nothing to load."""
         inline_threads_on_mock_clock()
 
     async def run(self, config: SessionConfig, listener: SessionListener) -> NoReturn:
+        """Serve one session until cancelled. A fault that refuses or ends it raises ``ProviderError``."""
         try:
             await self._admit()
             if self.account_fault:
@@ -190,5 +210,5 @@ class ScriptedProvider(FakeService[ScriptedSession], Provider):
                 await session.run()
         except ConnectFailed as error:
             raise ProviderError(f"{self.name}: {error}", permanent=error.status in (401, 403, 404)) from None
-        except Dropped as end:
+        except SessionDropped as end:
             raise ProviderError(f"{self.name} closed with code {end.code}", permanent=end.code == 1007) from None

@@ -8,12 +8,12 @@ from typing import Any
 from brisvox._types import signals
 from brisvox._types.entries import AgentTurn, CallerTurn, Note, ToolUse
 from brisvox._types.provider import Provider
-from brisvox.audio import ALAW, MULAW, PCM_24K
+from brisvox.audio import ALAW, MULAW, PCM_24K, AudioFormat
 from brisvox.net._socket import MessageSocket
 from brisvox.testing._realtime_output import ResponseEvents
 from brisvox.testing._realtime_shapes import CLIENT_EVENT
 from brisvox.testing._service import TurnDetection
-from brisvox.testing._shapes import Json, Refused, check, decode_audio
+from brisvox.testing._shapes import Json, MessageRefused, check, decode_audio
 from brisvox.testing._wire import WireService, WireSession
 
 _FORMATS = {"audio/pcm": PCM_24K, "audio/pcmu": MULAW, "audio/pcma": ALAW}
@@ -23,7 +23,7 @@ _UNQUOTED = ("response_cancel_not_found", "unsupported_content_type", "invalid_t
 
 
 class RealtimeSession(WireSession):
-    """``setup`` is the ``session`` of the first ``session.update``."""
+    """A session of ``FakeRealtime``. ``setup`` is the ``session`` of the client's first ``session.update``."""
 
     def __init__(self, service: "FakeRealtime", socket: MessageSocket, url: str, headers: Mapping[str, str]) -> None:
         super().__init__(service, socket, url, headers)
@@ -37,22 +37,24 @@ class RealtimeSession(WireSession):
         self._error("session_expired", "Your session hit the maximum duration of 60 minutes.")
         self.drop(1001, "Your session hit the maximum duration of 60 minutes.")
 
-    def _greet(self) -> None:
+    def _handle_upgrade(self) -> None:
         key = self.headers.get("api-key") or self.headers.get("authorization", "").partition("Bearer ")[2]
         fault = self._account_fault(key)
         if fault == "key":
-            self._turn_away("invalid_request_error", "invalid_api_key", 3000)
+            self._reject("invalid_request_error", "invalid_api_key", 3000)
         elif fault == "quota":
-            self._turn_away("insufficient_quota", "insufficient_quota", 1013)
+            self._reject("insufficient_quota", "insufficient_quota", 1013)
         elif "openai-beta" in self.headers:
-            self._note_refusal(Refused("beta_api_shape_disabled", "the OpenAI-Beta header asks for the old dialect"))
-            self._turn_away("invalid_request_error", "beta_api_shape_disabled", 4000)
+            self._note_refusal(
+                MessageRefused("beta_api_shape_disabled", "the OpenAI-Beta header asks for the old dialect")
+            )
+            self._reject("invalid_request_error", "beta_api_shape_disabled", 4000)
         else:
             if self._service.session_limit is not None:
                 self._config["expires_at"] = round(time.time() + self._service.session_limit)
             self._event("session.created", session=self._config)
 
-    def _turn_away(self, kind: str, code: str, close_code: int) -> None:
+    def _reject(self, kind: str, code: str, close_code: int) -> None:
         self._error(code, "The connection was turned away.", kind=kind)
         self.drop(close_code, f"{kind}.{code}")
 
@@ -63,7 +65,7 @@ class RealtimeSession(WireSession):
     def _error(self, code: str, text: str, event_id: str | None = None, kind: str = "invalid_request_error") -> None:
         self._event("error", error={"type": kind, "code": code, "message": text, "param": None, "event_id": event_id})
 
-    def _refuse(self, refusal: Refused, message: Json) -> None:
+    def _refuse(self, refusal: MessageRefused, message: Json) -> None:
         event_id = message.get("event_id")
         quoted = isinstance(event_id, str) and refusal.code not in _UNQUOTED and "already shorter" not in refusal.detail
         self._error(refusal.code, refusal.detail, event_id if quoted else None)
@@ -72,20 +74,20 @@ class RealtimeSession(WireSession):
         check(message, CLIENT_EVENT)
         return decode_audio(message["audio"]) if "audio" in message else None
 
-    def _obey(self, message: Json) -> None:
+    def _handle(self, message: Json) -> None:
         match message["type"]:
             case "session.update":
                 self._update(message["session"])
             case "input_audio_buffer.commit":
                 self.model.commit()
             case "input_audio_buffer.clear":
-                self.model.ear.clear()
+                self.model.input_buffer.clear()
                 self._event("input_audio_buffer.cleared")
             case "conversation.item.create":
                 self._create(message["item"], message.get("previous_item_id"))
             case "conversation.item.delete":
                 if self.model.items.pop(message["item_id"], None) is None:
-                    raise Refused("item_delete_invalid_item_id", "the item does not exist")
+                    raise MessageRefused("item_delete_invalid_item_id", "the item does not exist")
                 self._event("conversation.item.deleted", item_id=message["item_id"])
             case "conversation.item.truncate":
                 item_id = message["item_id"]
@@ -100,15 +102,14 @@ class RealtimeSession(WireSession):
     def _update(self, change: Json) -> None:
         config = _merged(self._config, change)
         if self._voice_locked and _audio(config, "output").get("voice") != _audio(self._config, "output").get("voice"):
-            raise Refused("cannot_update_voice", "the voice cannot change once there is assistant audio")
+            raise MessageRefused("cannot_update_voice", "the voice cannot change once there is assistant audio")
         self._config = config
         self.setup = self.setup or change
         self.instructions = config.get("instructions", "")
         self.tools = [tool["name"] for tool in config.get("tools", [])]
         model = self.model
-        model.input_format, model.output_format = (
-            _FORMATS[_audio(config, side).get("format", {"type": "audio/pcm"})["type"]] for side in ("input", "output")
-        )
+        model.input_format = _format(config, "input")
+        model.output_format = _format(config, "output")
         detection = _audio(config, "input").get("turn_detection", {})
         model.server_vad = detection is not None
         model.interrupts = (detection or {}).get("interrupt_response", True)
@@ -121,9 +122,9 @@ class RealtimeSession(WireSession):
         model = self.model
         item = {"id": model.new_id("item"), "object": "realtime.item", "status": "completed"} | item
         if item["id"] in model.items:
-            raise Refused("item_create_duplicate_item_id", "an item with this id already exists")
+            raise MessageRefused("item_create_duplicate_item_id", "an item with this id already exists")
         if after not in (None, "root", *model.items):
-            raise Refused("invalid_value", "'previous_item_id' is not in the conversation")
+            raise MessageRefused("invalid_value", "'previous_item_id' is not in the conversation")
         if item["type"] == "function_call_output":
             model.answer(item["call_id"], item["output"])
         elif item["type"] == "function_call":
@@ -134,8 +135,8 @@ class RealtimeSession(WireSession):
 
     def _insert(self, item_id: str, entry: CallerTurn | AgentTurn | Note | ToolUse, after: str | None) -> None:
         items = list(self.model.items.items())
-        place = len(items) if after is None else ["root", *self.model.items].index(after)
-        self.model.items = dict([*items[:place], (item_id, entry), *items[place:]])
+        position = len(items) if after is None else ["root", *self.model.items].index(after)
+        self.model.items = dict([*items[:position], (item_id, entry), *items[position:]])
 
     def _announce(self, item: Json) -> None:
         self._event("conversation.item.added", item=item)
@@ -148,20 +149,22 @@ class RealtimeSession(WireSession):
 
     def _cancel(self, response_id: str | None) -> None:
         if self.model.active is None:
-            raise Refused("response_cancel_not_active", "Cancellation failed: no active response found")
+            raise MessageRefused("response_cancel_not_active", "Cancellation failed: no active response found")
         if response_id not in (None, self.model.active.id):
-            raise Refused("response_cancel_not_found", "Cancellation failed: that response is not in progress")
+            raise MessageRefused("response_cancel_not_found", "Cancellation failed: that response is not in progress")
         self.model.cancel()
 
     def _translate(self, signal: signals.Signal) -> None:
-        ear = self.model.ear
+        buffer = self.model.input_buffer
         match signal:
             case signals.SpeechStarted():
-                start = round((ear.total - self.model.input_format.seconds(len(ear.audio))) * 1000)
-                self._event("input_audio_buffer.speech_started", audio_start_ms=start, item_id=ear.item_id)
+                start = round((buffer.total - self.model.input_format.seconds(len(buffer.audio))) * 1000)
+                self._event("input_audio_buffer.speech_started", audio_start_ms=start, item_id=buffer.item_id)
             case signals.SpeechStopped():
-                end = round((ear.total - self.model.input_format.seconds(len(ear.audio) - ear.judged)) * 1000)
-                self._event("input_audio_buffer.speech_stopped", audio_end_ms=end, item_id=ear.item_id)
+                end = round(
+                    (buffer.total - self.model.input_format.seconds(len(buffer.audio) - buffer.analysed)) * 1000
+                )
+                self._event("input_audio_buffer.speech_stopped", audio_end_ms=end, item_id=buffer.item_id)
             case signals.TurnCommitted(item_id):
                 self._event("input_audio_buffer.committed", item_id=item_id)
                 content = [{"type": "input_audio", "transcript": None}]
@@ -179,14 +182,18 @@ class RealtimeSession(WireSession):
     def _transcript(self, item_id: str, text: str) -> None:
         if _audio(self._config, "input").get("transcription"):
             kind = "conversation.item.input_audio_transcription"
-            place = {"item_id": item_id, "content_index": 0}
-            self._event(f"{kind}.delta", **place, delta=text)
-            self._event(f"{kind}.completed", **place, transcript=text, usage={"type": "duration", "seconds": 1})
+            position = {"item_id": item_id, "content_index": 0}
+            self._event(f"{kind}.delta", **position, delta=text)
+            self._event(f"{kind}.completed", **position, transcript=text, usage={"type": "duration", "seconds": 1})
 
 
 def _audio(config: Json, side: str) -> Json:
     settings: Json = config.get("audio", {}).get(side, {})
     return settings
+
+
+def _format(config: Json, side: str) -> AudioFormat:
+    return _FORMATS[_audio(config, side).get("format", {"type": "audio/pcm"})["type"]]
 
 
 def _merged(old: Json, change: Json) -> Json:
@@ -196,7 +203,11 @@ def _merged(old: Json, change: Json) -> Json:
 
 
 class FakeRealtime(WireService[RealtimeSession]):
-    """It refuses a message with an ``error`` event, and the session goes on."""
+    """A fake of OpenAI's Realtime API, for testing through the real ``OpenAIRealtime`` provider.
+
+    It refuses a message with an ``error`` event, and the session goes on. A session lasts 3600 s, and ends with no
+    warning. ``FakeService`` describes the script, settings, records and faults.
+    """
 
     session_limit = 3600.0
     _session_type = RealtimeSession

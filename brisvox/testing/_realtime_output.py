@@ -15,12 +15,12 @@ from brisvox.testing._shapes import Json
 @attrs.define
 class _Speech:
     item: Json
-    place: Json
+    position: Json
     transcript: str = ""
 
 
 class ResponseEvents:
-    """``send`` takes an event's type and its fields."""
+    """Sends the events of one response. ``send`` takes an event's type and its fields."""
 
     def __init__(self, response_id: str, metadata: Json | None, send: Callable[..., None]) -> None:
         self._id = response_id
@@ -35,11 +35,11 @@ class ResponseEvents:
         match signal:
             case signals.AgentAudio(_, item_id, audio):
                 delta = pybase64.b64encode_as_string(audio)
-                self._send("response.output_audio.delta", **self._speech(item_id).place, delta=delta)
+                self._send("response.output_audio.delta", **self._speech(item_id).position, delta=delta)
             case signals.AgentText(_, item_id, text):
                 speech = self._speech(item_id)
                 speech.transcript += text
-                self._send("response.output_audio_transcript.delta", **speech.place, delta=text)
+                self._send("response.output_audio_transcript.delta", **speech.position, delta=text)
             case signals.AgentAudioDone(_, item_id):
                 self._end_speech(item_id, "completed")
             case signals.ToolCalled(_, call):
@@ -65,42 +65,42 @@ class ResponseEvents:
 
     def _begin_item(self, item: Json) -> Json:
         item |= {"object": "realtime.item", "status": "in_progress"}
-        place = {"response_id": self._id, "output_index": len(self._output)}
+        position = {"response_id": self._id, "output_index": len(self._output)}
         self._output.append(item)
-        self._send("response.output_item.added", **place, item=dict(item))
+        self._send("response.output_item.added", **position, item=dict(item))
         self._send("conversation.item.added", item=dict(item))
-        return place | {"item_id": item["id"]}
+        return position | {"item_id": item["id"]}
 
-    def _end_item(self, item: Json, place: Json, **final: Any) -> None:
+    def _end_item(self, item: Json, position: Json, **final: Any) -> None:
         item |= final
         self._send("conversation.item.done", item=item)
-        self._send("response.output_item.done", response_id=self._id, output_index=place["output_index"], item=item)
+        self._send("response.output_item.done", response_id=self._id, output_index=position["output_index"], item=item)
 
     def _speech(self, item_id: str) -> _Speech:
         if item_id not in self._speaking:
             item: Json = {"id": item_id, "type": "message", "role": "assistant", "content": []}
-            place = self._begin_item(item) | {"content_index": 0}
-            self._speaking[item_id] = _Speech(item, place)
-            self._send("response.content_part.added", **place, part={"type": "audio", "transcript": ""})
+            position = self._begin_item(item) | {"content_index": 0}
+            self._speaking[item_id] = _Speech(item, position)
+            self._send("response.content_part.added", **position, part={"type": "audio", "transcript": ""})
         return self._speaking[item_id]
 
     def _end_speech(self, item_id: str, status: str) -> None:
         speech = self._speech(item_id)
         del self._speaking[item_id]
-        place = speech.place
+        position = speech.position
         text = speech.transcript
-        self._send("response.output_audio.done", **place)
-        self._send("response.output_audio_transcript.done", **place, transcript=text)
-        self._send("response.content_part.done", **place, part={"type": "audio", "transcript": text})
-        self._end_item(speech.item, place, status=status, content=[{"type": "output_audio", "transcript": text}])
+        self._send("response.output_audio.done", **position)
+        self._send("response.output_audio_transcript.done", **position, transcript=text)
+        self._send("response.content_part.done", **position, part={"type": "audio", "transcript": text})
+        self._end_item(speech.item, position, status=status, content=[{"type": "output_audio", "transcript": text}])
 
     def _call(self, call: ToolCall) -> None:
         item = {"id": f"{self._id}_{len(self._output)}", "type": "function_call", "call_id": call.call_id}
         item |= {"name": call.name, "arguments": ""}
-        place = self._begin_item(item) | {"call_id": call.call_id}
-        self._send("response.function_call_arguments.delta", **place, delta=call.arguments)
-        self._send("response.function_call_arguments.done", **place, name=call.name, arguments=call.arguments)
-        self._end_item(item, place, status="completed", arguments=call.arguments)
+        position = self._begin_item(item) | {"call_id": call.call_id}
+        self._send("response.function_call_arguments.delta", **position, delta=call.arguments)
+        self._send("response.function_call_arguments.done", **position, name=call.name, arguments=call.arguments)
+        self._end_item(item, position, status="completed", arguments=call.arguments)
 
 
 def _details(status: str, reason: str) -> Json | None:

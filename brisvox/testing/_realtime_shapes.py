@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from brisvox.testing._shapes import Refused, check, tagged, within
+from brisvox.testing._shapes import MessageRefused, check, tagged, within
 
 _MAX_ID = 32
 
@@ -11,18 +11,18 @@ _MAX_ID = 32
 def _call_id(value: Any, path: str) -> None:
     check(value, str, path)
     if len(value) > _MAX_ID:
-        raise Refused("string_above_max_length", f"'{path}' is longer than {_MAX_ID} characters")
+        raise MessageRefused("string_above_max_length", f"'{path}' is longer than {_MAX_ID} characters")
 
 
 def _item_id(value: Any, path: str) -> None:
     _call_id(value, path)
     if not re.fullmatch(r"[\w-]+", value, re.ASCII):
-        raise Refused("invalid_value", f"'{path}' may hold only letters, digits, underscores and dashes")
+        raise MessageRefused("invalid_value", f"'{path}' may hold only letters, digits, underscores and dashes")
 
 
 def _modalities(value: Any, path: str) -> None:
     if value not in (["audio"], ["text"]):
-        raise Refused("invalid_value", f"'{path}' must be ['audio'] or ['text']")
+        raise MessageRefused("invalid_value", f"'{path}' must be ['audio'] or ['text']")
 
 
 def _tool_choice(value: Any, path: str) -> None:
@@ -62,7 +62,7 @@ def _item(value: Any, path: str) -> None:
     _ITEM_KINDS(value, path)
     if value["type"] == "message":
         if not value["content"]:
-            raise Refused("invalid_value", f"'{path}.content' is empty")
+            raise MessageRefused("invalid_value", f"'{path}.content' is empty")
         kind = "output_text" if value["role"] == "assistant" else "input_text"
         check(value["content"], [{"type": {kind}, "text": str}], f"{path}.content")
 

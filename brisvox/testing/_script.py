@@ -19,18 +19,28 @@ from brisvox.testing._speech import cut, speak, speaking_time
 
 @attrs.frozen
 class Say:
-    """One spoken item, ``seconds`` long, generated at ``speed`` times real time."""
+    """A reply, or part of one, in which the model speaks.
+
+    Attributes:
+        text: The words, which are sent as test speech and as a transcript.
+        seconds: The audio's length. None means 60 ms for each UTF-8 byte, and less than that raises ``ConfigError``.
+        speed: How many times faster than real time the audio is generated.
+        delay: Seconds from the start of the response, or from the end of its previous item. Below zero, the two items
+            overlap.
+        stall_after: Pause once this many seconds of audio have been sent.
+        stall_for: The length of that pause in seconds; by default, for ever.
+        chunk_sizes: The sizes in bytes of the audio messages, taken in rotation. By default each holds 100 ms.
+        transcript: When the text is sent: word by word ``along`` with the audio, whole ``first`` or ``last``, or
+            ``never``.
+    """
 
     text: str
     seconds: float | None = None
     speed: float = attrs.field(default=10.0, kw_only=True, validator=positive)
     delay: float = attrs.field(default=0.0, kw_only=True)
-    """From the start of the response, or the end of its previous item. Below zero, the two items overlap."""
     stall_after: float = attrs.field(default=math.inf, kw_only=True)
-    """Pause for ``stall_for`` seconds once this much audio has been sent."""
     stall_for: float = attrs.field(default=math.inf, kw_only=True)
     chunk_sizes: Sequence[int] = attrs.field(default=(), kw_only=True)
-    """In bytes, taken in rotation. The default is 100 ms."""
     transcript: Literal["along", "first", "last", "never"] = attrs.field(default="along", kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -41,7 +51,14 @@ class Say:
 
 @attrs.frozen
 class CallTool:
-    """A string for ``arguments`` is sent as it is, so it may be broken JSON."""
+    """A reply, or part of one, in which the model calls a tool.
+
+    Attributes:
+        name: The tool's name. The agent need not have such a tool.
+        arguments: A mapping is sent as JSON. A string is sent as it is, so it may be broken JSON.
+        call_id: The call's id. By default it gets a new one.
+        delay: Seconds from the start of the response, or from the end of its previous item.
+    """
 
     name: str
     arguments: Mapping[str, Any] | str = attrs.Factory(dict)
@@ -51,7 +68,7 @@ class CallTool:
 
 @attrs.frozen
 class Fail:
-    """End the response abnormally."""
+    """End the response with ``status`` and ``reason``, after ``delay`` seconds. Later items are dropped."""
 
     reason: str = "server_error"
     status: Literal["failed", "incomplete"] = attrs.field(default="failed", kw_only=True)
@@ -60,14 +77,14 @@ class Fail:
 
 @attrs.frozen
 class Empty:
-    """Complete the response, with nothing more in it."""
+    """Complete the response after ``delay`` seconds, with nothing more in it."""
 
     delay: float = attrs.field(default=0.0, kw_only=True)
 
 
 @attrs.frozen
 class Hang:
-    """Never end the response. Unless ``started``, do not even begin it."""
+    """Never end the response. With ``started=False``, do not even begin it."""
 
     started: bool = attrs.field(default=True, kw_only=True)
 
@@ -76,14 +93,15 @@ Item = Say | CallTool | Fail | Empty | Hang
 Reply = Item | str | tuple[Item | str, ...]
 """One response. A string is short for ``Say``."""
 Script = Sequence[Reply] | Callable[[tuple[Entry, ...]], Reply]
-"""Replies to use one a response, across sessions; or a function of the session's conversation so far."""
+"""A list with one reply for each response, across sessions; or a function from the conversation to a reply."""
 DEFAULT_REPLY = Say("Okay.")
 
 Step = tuple[float, Signal]
 
 
 def items_of(reply: Reply) -> list[Item]:
-    items = [Say(item) if isinstance(item, str) else item for item in (reply if isinstance(reply, tuple) else (reply,))]
+    parts = reply if isinstance(reply, tuple) else (reply,)
+    items = [Say(part) if isinstance(part, str) else part for part in parts]
     for item in items:
         if not isinstance(item, Item):
             raise ConfigError(f"a reply is a string, Say, CallTool, Fail, Empty, Hang or a tuple of them, not {item!r}")
@@ -98,7 +116,8 @@ def plan(
     time = 0.0
     done = ResponseDone(response_id)
     for item in items:
-        time = math.inf if isinstance(item, Hang) else max(0.0 if overlaps else time, time + item.delay)
+        earliest = 0.0 if overlaps else time
+        time = math.inf if isinstance(item, Hang) else max(earliest, time + item.delay)
         if isinstance(item, Say):
             steps += _speech(item, time, response_id, new_id("item"), format)
             time = steps[-1][0]

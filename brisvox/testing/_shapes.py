@@ -14,7 +14,7 @@ Json = dict[str, Any]
 Check = Callable[[Any, str], None]
 
 
-class Refused(Exception):
+class MessageRefused(Exception):
     """A fake refuses a message, as the real service would."""
 
     def __init__(self, code: str, detail: str) -> None:
@@ -27,14 +27,14 @@ def parse(raw: bytes | str) -> Json:
     try:
         return msgspec.json.decode(raw, type=Json)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise Refused("invalid_json", "the message is not a JSON object") from None
+        raise MessageRefused("invalid_json", "the message is not a JSON object") from None
 
 
 def decode_audio(text: str) -> bytes:
     try:
         return pybase64.b64decode(text, validate=True)
     except ValueError:
-        raise Refused("invalid_value", "the audio is not base64") from None
+        raise MessageRefused("invalid_value", "the audio is not base64") from None
 
 
 def check(value: Any, shape: Any, path: str = "") -> None:
@@ -46,11 +46,11 @@ def check(value: Any, shape: Any, path: str = "") -> None:
             check(element, shape[0], f"{path}[{index}]")
     elif isinstance(shape, set):
         if not any(value == allowed and type(value) is type(allowed) for allowed in shape):
-            raise Refused("invalid_value", f"'{path}' must be one of {sorted(shape)}")
+            raise MessageRefused("invalid_value", f"'{path}' must be one of {sorted(shape)}")
     elif not isinstance(shape, type):
         shape(value, path)
     elif shape is not object and type(value) is not shape and (type(value), shape) != (int, float):
-        raise Refused("invalid_type", f"'{path}' must be of type {shape.__name__}")
+        raise MessageRefused("invalid_type", f"'{path}' must be of type {shape.__name__}")
 
 
 def _check_object(value: Any, shape: dict[str, Any], path: str) -> None:
@@ -59,12 +59,12 @@ def _check_object(value: Any, shape: dict[str, Any], path: str) -> None:
     for name, field in value.items():
         key = next((key for key in (name.rstrip("!?"), f"{name}!", f"{name}?") if key in shape), None)
         if key is None or key.rstrip("!?") != name:
-            raise Refused("unknown_parameter", f"unknown field '{prefix}{name}'")
+            raise MessageRefused("unknown_parameter", f"unknown field '{prefix}{name}'")
         if field is not None or not key.endswith("?"):
             check(field, shape[key], prefix + name)
     for key in shape:
         if key.endswith("!") and key[:-1] not in value:
-            raise Refused("missing_required_parameter", f"missing field '{prefix}{key[:-1]}'")
+            raise MessageRefused("missing_required_parameter", f"missing field '{prefix}{key[:-1]}'")
 
 
 def tagged(tag: str, shapes: Mapping[str, Mapping[str, Any]]) -> Check:
@@ -75,7 +75,9 @@ def tagged(tag: str, shapes: Mapping[str, Mapping[str, Any]]) -> Check:
         check(value, dict, path)
         name = value.get(tag)
         if not isinstance(name, str) or name not in whole:
-            raise Refused("invalid_value", f"'{path}.{tag}' must be one of {sorted(whole)}".replace("'.", "'", 1))
+            raise MessageRefused(
+                "invalid_value", f"'{path}.{tag}' must be one of {sorted(whole)}".replace("'.", "'", 1)
+            )
         check(value, whole[name], path)
 
     return check_tagged
@@ -85,6 +87,6 @@ def within(kind: type, low: float, high: float) -> Check:
     def check_range(value: Any, path: str) -> None:
         check(value, kind, path)
         if not low <= value <= high:
-            raise Refused("invalid_value", f"'{path}' must be from {low} to {high}")
+            raise MessageRefused("invalid_value", f"'{path}' must be from {low} to {high}")
 
     return check_range

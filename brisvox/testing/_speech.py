@@ -21,8 +21,9 @@ _TONES = np.concatenate([420 + _SPACING * np.arange(16), 1750 + _SPACING * np.ar
 _UPPER = 16
 _AMPLITUDE = 0.15
 _FAINTEST = 0.002
-_BLOCKS = 4  # in a window, which advances by one block
-_PURITY = 0.6  # a jump in phase can move 0.41 of a window's energy to the next tone, but no more
+_BLOCKS = 4  # an analysis window is this many blocks of samples, and advances by one block
+# The share of a window's energy that one tone must hold. A jump in phase can leak up to 0.41 into the next tone.
+_PURITY = 0.6
 
 
 def speaking_time(text: str, seconds: float | None = None) -> float:
@@ -35,7 +36,12 @@ def speaking_time(text: str, seconds: float | None = None) -> float:
 
 @lru_cache(maxsize=64)
 def speak(text: str, format: AudioFormat = MULAW, seconds: float | None = None) -> Clip:
-    """Audio from which ``transcribe`` recovers ``text``. It takes 60 ms a byte, or is stretched to ``seconds``."""
+    """Make test speech: a clip of tones that spell ``text``, which ``transcribe`` reads back.
+
+    The words survive G.711, resampling, noise and gaps. The clip takes 60 ms for each UTF-8 byte, or is stretched to
+    ``seconds``; fewer seconds than it needs raise ``ConfigError``. A trained VAD or a real model does not take it for
+    speech.
+    """
     size = format.size(speaking_time(text, seconds))
     if not text:
         return Clip(format.silence(size), format)

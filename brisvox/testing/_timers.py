@@ -1,4 +1,4 @@
-"""Time for the fakes, which are synchronous objects driven by one task."""
+"""Timers and waits for the fakes, which are synchronous objects that one task drives."""
 
 import heapq
 import math
@@ -14,13 +14,14 @@ from brisvox._tasks import threads_inline
 
 
 def inline_threads_on_mock_clock() -> None:
+    """On the mock clock, run work meant for a thread inline. The clock would jump ahead while a thread ran."""
     with suppress(RuntimeError):  # a fake may be made before Trio runs; it asks again when it is used
         if isinstance(trio.lowlevel.current_clock(), MockClock):
             threads_inline.set(True)
 
 
 class Timers:
-    """Runs actions at their times; those due together, in the order given."""
+    """Runs actions at their times. Actions that are due together run in the order in which they were added."""
 
     def __init__(self) -> None:
         self._due: list[tuple[float, int, Callable[[], object]]] = []
@@ -36,21 +37,22 @@ class Timers:
         self.at(trio.current_time() + seconds, action)
 
     async def run(self) -> NoReturn:
-        """Until cancelled, or until an action raises."""
+        """Run the actions until cancelled, or until one raises."""
         try:
             while True:
                 with trio.CancelScope(deadline=self._due[0][0] if self._due else math.inf) as self._sleep:
                     await trio.sleep_forever()
                 now = trio.current_time()
                 newest = next(self._order)
-                # What these actions add waits a round, so that a loop among them can still be cancelled.
+                # An action that these actions add waits for the next pass, so an endless chain can be cancelled.
                 while self._due and self._due[0][0] <= now and self._due[0][1] < newest:
-                    heapq.heappop(self._due)[2]()
+                    _, _, action = heapq.heappop(self._due)
+                    action()
         finally:
             self._due.clear()
 
 
-class Changes:
+class ChangeNotifier:
     """Lets tasks wait for a condition on an object that says when it has changed."""
 
     def __init__(self) -> None:

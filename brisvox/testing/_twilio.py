@@ -16,7 +16,7 @@ from brisvox.errors import ConfigError, TransportError
 from brisvox.net._socket import MessageSocket, SocketClosed
 from brisvox.net.trio_ws import open_trio_websocket
 from brisvox.testing._caller import ScriptedCaller
-from brisvox.testing._shapes import Refused, check, decode_audio, parse, tagged
+from brisvox.testing._shapes import MessageRefused, check, decode_audio, parse, tagged
 
 _TO_TWILIO = tagged(
     "event",
@@ -29,7 +29,15 @@ _TO_TWILIO = tagged(
 
 
 class TwilioStream:
-    """Twilio's end of one stream. What it refuses is ignored, as Twilio does, and listed in ``caller.refusals``."""
+    """Plays Twilio's end of one media stream on an open ``socket``, for a ``ScriptedCaller``.
+
+    A message that Twilio would not accept is ignored, as Twilio does, and listed in ``caller.refusals``. A caller whose
+    format is not mu-law raises ``ConfigError``.
+
+    Attributes:
+        call_sid: The call's id: the one that was given, or a random one.
+        stream_sid: The stream's id, which is random.
+    """
 
     def __init__(self, socket: MessageSocket, caller: ScriptedCaller, call_sid: str | None = None) -> None:
         if caller.format != MULAW:
@@ -44,7 +52,10 @@ class TwilioStream:
         self._sent = 0
 
     async def run(self, parameters: Mapping[str, str] | None = None) -> None:
-        """Carry the call until either end leaves, and close the socket."""
+        """Carry the call until either end leaves, or until cancelled, and then close the socket.
+
+        ``parameters`` are sent as the stream's ``customParameters``.
+        """
         self._socket.send(b'{"event":"connected","protocol":"Call","version":"1.0.0"}')
         media = {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1}
         start = {"streamSid": self.stream_sid, "tracks": ["inbound"], "customParameters": dict(parameters or {})}
@@ -62,17 +73,21 @@ class TwilioStream:
                 await self._socket.aclose(code)
 
     def audio(self, audio: bytes) -> None:
+        """Send a ``media`` message. The caller calls this for each frame."""
         place = {"chunk": str(next(self._chunks)), "timestamp": str(self._sent // 8)}
         self._sent += len(audio)
         self._send("media", track="inbound", **place, payload=pybase64.b64encode_as_string(audio))
 
     def mark(self, name: str) -> None:
+        """Send a ``mark`` message. The caller calls this when playback reaches a mark."""
         self._send("mark", name=name)
 
     def digit(self, digit: str) -> None:
+        """Send a ``dtmf`` message. The caller calls this for each key."""
         self._send("dtmf", track="inbound_track", digit=digit)
 
     def text(self, text: str) -> None:
+        """Raise ``ConfigError``, because Twilio carries no typed text."""
         raise ConfigError("a caller on Twilio cannot type: use say() or press()")
 
     def _send(self, event: str, **body: Any) -> None:
@@ -87,17 +102,18 @@ class TwilioStream:
     def _receive(self, raw: bytes, binary: bool) -> None:
         try:
             if binary:
-                raise Refused("invalid_frame", "Twilio takes only text frames")
-            check(message := parse(raw), _TO_TWILIO)
+                raise MessageRefused("invalid_frame", "Twilio takes only text frames")
+            message = parse(raw)
+            check(message, _TO_TWILIO)
             if message["streamSid"] != self.stream_sid:
-                raise Refused("invalid_value", "'streamSid' is not this stream's")
+                raise MessageRefused("invalid_value", "'streamSid' is not this stream's")
             if "media" in message:
                 self._caller.send_audio(decode_audio(message["media"]["payload"]))
             elif "mark" in message:
                 self._caller.send_audio(b"", message["mark"]["name"])
             else:
                 self._caller.clear()
-        except Refused as refusal:
+        except MessageRefused as refusal:
             self._caller.refusals.append(str(refusal))
 
 
@@ -111,7 +127,22 @@ async def dial_twilio(
     call_sid: str | None = None,
     ssl_context: ssl.SSLContext | None = None,
 ) -> AsyncIterator[TwilioStream]:
-    """Connect ``caller`` to a server, or raise ``ConnectFailed``. Leaving the block hangs up. Use the real clock."""
+    """Connect ``caller`` to a server as Twilio Media Streams does, for the length of the block.
+
+    Leaving the block hangs up, and cancelling it closes the socket. Use the real clock.
+
+    Args:
+        url: The stream's ``ws://`` or ``wss://`` address.
+        caller: The caller, whose format must be mu-law.
+        headers: Headers for the upgrade request, such as ``X-Twilio-Signature``.
+        parameters: The stream's ``customParameters``, such as ``from`` and ``to``.
+        call_sid: The call's id. By default it is random.
+        ssl_context: The TLS settings for a ``wss://`` address.
+
+    Raises:
+        ConnectFailed: The server cannot be reached, or refuses the upgrade.
+        ConfigError: The caller's format is not mu-law.
+    """
     async with open_trio_websocket(url, headers or {}, ssl_context=ssl_context) as socket:
         stream = TwilioStream(socket, caller, call_sid)
         async with open_plain_nursery() as nursery:

@@ -16,19 +16,23 @@ from brisvox.errors import ConfigError
 from brisvox.net._memory import MemorySocket, socket_pair
 from brisvox.net._socket import ConnectFailed, MessageSocket, SocketClosed
 from brisvox.net.trio_ws import TrioWebSocket, serve_trio_websocket
-from brisvox.testing._service import Dropped, FakeService, FakeSession
-from brisvox.testing._shapes import Json, Refused, parse
+from brisvox.testing._service import FakeService, FakeSession, SessionDropped
+from brisvox.testing._shapes import Json, MessageRefused, parse
 
-_WARNING = 50.0
-_HANG = 60.0
+_EXPIRY_WARNING = 50.0
+_LONGEST_HANG = 60.0
 
 
-class Ignored(Refused):
-    """A message that the service drops without a word."""
+class MessageIgnored(MessageRefused):
+    """A message that the real service drops without telling the client."""
 
 
 class WireSession(FakeSession):
-    """Reads and checks messages. The names of ``headers`` are in lower case."""
+    """A session of a fake server. It checks each message as strictly as the real service does.
+
+    Besides what ``FakeSession`` has, ``url`` and ``headers`` hold the client's upgrade request. Header names are in
+    lower case.
+    """
 
     _binary = False
 
@@ -42,19 +46,19 @@ class WireSession(FakeSession):
         self._resumed = trio.Event()
 
     async def run(self) -> None:
-        """Until either end closes."""
+        """Serve the connection until either end closes it, or until cancelled. The service calls this."""
         code = 1001
         reason = ""
         try:
-            self._greet()
+            self._handle_upgrade()
             if (limit := self._service.session_limit) is not None:
-                warning = min(_WARNING, limit / 2)
+                warning = min(_EXPIRY_WARNING, limit / 2)
                 self._timers.after(limit - warning, partial(self.go_away, warning))
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._read_all, nursery.cancel_scope)
                 await self._timers.run()
-        except* Dropped as ends:  # it may come together with a cancellation
-            end = cast(Dropped, ends.exceptions[0])
+        except* SessionDropped as ends:  # it may come together with a cancellation
+            end = cast(SessionDropped, ends.exceptions[0])
             code = end.code
             reason = end.reason
         finally:
@@ -97,17 +101,20 @@ class WireSession(FakeSession):
                 message = parse(raw)
                 audio = self._read(message)
             finally:
-                self._record(*((self.received, message) if audio is None else (self.audio_received, audio)))
+                if audio is None:
+                    self._record(self.received, message)
+                else:
+                    self._record(self.audio_received, audio)
             if self._muted:
                 return
             if audio is None:
-                self._obey(message)
+                self._handle(message)
             else:
                 self.model.hear(audio)
-        except Ignored as ignored:
+        except MessageIgnored as ignored:
             if not self._muted and str(ignored) not in self._service.refusals[-1:]:
                 self._note_refusal(ignored)
-        except Refused as refusal:
+        except MessageRefused as refusal:
             if not self._muted:
                 self._note_refusal(refusal)
                 self._refuse(refusal, message)
@@ -120,11 +127,11 @@ class WireSession(FakeSession):
         fault = self._service.account_fault if key and self._key in (None, key) else "key"
         if fault:
             code = "invalid_api_key" if fault == "key" else "insufficient_quota"
-            self._note_refusal(Refused(code, "the connection was turned away"))
+            self._note_refusal(MessageRefused(code, "the connection was turned away"))
         return fault
 
     @abstractmethod
-    def _greet(self) -> None:
+    def _handle_upgrade(self) -> None:
         """Judge the upgrade request, and send what comes first."""
 
     @abstractmethod
@@ -132,10 +139,10 @@ class WireSession(FakeSession):
         """Check a message. Return its audio, if it is an audio message."""
 
     @abstractmethod
-    def _obey(self, message: Json) -> None: ...
+    def _handle(self, message: Json) -> None: ...
 
     @abstractmethod
-    def _refuse(self, refusal: Refused, message: Json) -> None:
+    def _refuse(self, refusal: MessageRefused, message: Json) -> None:
         """Tell the client."""
 
 
@@ -143,16 +150,21 @@ W = TypeVar("W", bound=WireSession)
 
 
 class WireService(FakeService[W]):
-    """A fake server."""
+    """The base of ``FakeRealtime`` and ``FakeGemini``: a fake server that speaks a vendor's WebSocket protocol.
+
+    Besides what ``FakeService`` has, ``api_key`` is the only key that it accepts. None means any key that is not empty.
+    """
 
     api_key: str | None = None
-    """The only key that it accepts. None means any key that is not empty."""
     _session_type: type[W]
     _path: str
 
     @asynccontextmanager
     async def dial(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[MessageSocket]:
-        """A ``Dialer`` that connects in memory. The server's side runs inside the block."""
+        """Open a connection in memory, and give the client's socket. ``provider()`` passes this as ``dial``.
+
+        The server's side runs inside the block, and ends with it. A refused attempt raises ``ConnectFailed``.
+        """
         await self._admit()
         near, far = socket_pair()
         with self._serving(self._session_type(self, far, url, headers)) as session:
@@ -166,7 +178,11 @@ class WireService(FakeService[W]):
 
     @asynccontextmanager
     async def listen(self, ssl_context: ssl.SSLContext | None = None) -> AsyncIterator[str]:
-        """Serve any number of connections on a free loopback port, and give its URL. Use the real clock."""
+        """Serve on a free loopback port for the length of the block, and give the URL for ``provider(url=...)``.
+
+        It takes any number of connections, over TLS if there is an ``ssl_context``. Leaving the block closes them. Use
+        the real clock: the mock clock jumps ahead while a socket is waited for.
+        """
         async with open_plain_nursery() as nursery:
             server = await nursery.start(
                 partial(serve_trio_websocket, self._answer, "127.0.0.1", 0, ssl_context=ssl_context)
@@ -176,7 +192,7 @@ class WireService(FakeService[W]):
 
     async def _answer(self, request: WebSocketRequest) -> None:
         try:
-            with trio.fail_after(_HANG):  # the library does not say when a client that waits has given up
+            with trio.fail_after(_LONGEST_HANG):  # the library does not say when a client that waits has given up
                 await self._admit()
         except (ConnectFailed, trio.TooSlowError) as refusal:
             await request.reject(getattr(refusal, "status", 504))

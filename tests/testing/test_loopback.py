@@ -10,11 +10,11 @@ from brisvox.net._socket import ConnectFailed
 from brisvox.net.trio_ws import open_trio_websocket
 from brisvox.testing import FakeGemini, FakeRealtime, ScriptedCaller, ScriptedProvider, dial_twilio
 
-fronts = pytest.mark.parametrize("front", [FakeRealtime, FakeGemini])
+fakes = pytest.mark.parametrize("make_fake", [FakeRealtime, FakeGemini])
 
 
-@fronts
-async def test_many_calls_at_once_over_tls_leave_no_records(front):
+@fakes
+async def test_many_calls_at_once_over_tls_leave_no_records(make_fake):
     authority, server_tls, client_tls = (
         trustme.CA(),
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
@@ -22,7 +22,7 @@ async def test_many_calls_at_once_over_tls_leave_no_records(front):
     )
     authority.issue_cert("127.0.0.1").configure_cert(server_tls)
     authority.configure_trust(client_tls)
-    fake = front(lambda conversation: conversation[-1].text.upper())
+    fake = make_fake(lambda conversation: conversation[-1].text.upper())
     fake.keep_records, fake.vad_silence = False, 0.1
 
     async def talk(provider, word):
@@ -38,9 +38,9 @@ async def test_many_calls_at_once_over_tls_leave_no_records(front):
     assert fake.sessions == fake.refusals == fake.connects == []
 
 
-@fronts
-async def test_a_refused_connect_has_its_status(front):
-    fake = front()
+@fakes
+async def test_a_refused_connect_has_its_status(make_fake):
+    fake = make_fake()
     fake.refuse_connects(status=429)
     async with fake.listen() as url:
         with pytest.raises(ConnectFailed) as refusal:

@@ -1,4 +1,4 @@
-"""The three fronts must look alike from a call."""
+"""The three fakes must look alike from a call."""
 
 import pytest
 import trio
@@ -15,7 +15,7 @@ async def book(name: str, guests: int) -> str:
 
 
 @pytest.fixture(params=[ScriptedProvider, FakeRealtime, FakeGemini])
-def front(request):
+def make_fake(request):
     return request.param
 
 
@@ -33,8 +33,8 @@ def texts(entries):
     return [entry.text for entry in entries if isinstance(entry, CallerTurn | AgentTurn)]
 
 
-async def test_a_booking(autojump_clock, front, dial):
-    caller, fake = ScriptedCaller(), front([CallTool("book", {"name": "Ada", "guests": 2}), Say("Booked for two.")])
+async def test_a_booking(autojump_clock, make_fake, dial):
+    caller, fake = ScriptedCaller(), make_fake([CallTool("book", {"name": "Ada", "guests": 2}), Say("Booked for two.")])
     async with dial(caller, fake) as call:
         await caller.say("A table for two")
         assert await caller.hear() == "Booked for two."
@@ -47,9 +47,9 @@ async def test_a_booking(autojump_clock, front, dial):
     assert (fake.refusals, caller.refusals, caller.gaps, session.open, caller.closed) == ([], [], [], False, True)
 
 
-async def test_an_interruption(autojump_clock, front, dial):
+async def test_an_interruption(autojump_clock, make_fake, dial):
     story = "one two three four five six seven eight nine ten"
-    caller, fake = ScriptedCaller(playout_delay=0.08), front([Say(story, 10), "Stopped."])
+    caller, fake = ScriptedCaller(playout_delay=0.08), make_fake([Say(story, 10), "Stopped."])
     async with dial(caller, fake, greeting="Count."):
         await caller.wait_for_speech()
         await trio.sleep(3)
@@ -59,13 +59,15 @@ async def test_an_interruption(autojump_clock, front, dial):
     assert story.startswith(cut)
     assert 3 <= caller.stretches[0].clip.seconds < 3.5
     remembered = next(entry for entry in fake.session.conversation if isinstance(entry, AgentTurn))
-    assert remembered.seconds == pytest.approx(10 if front is FakeGemini else caller.stretches[0].clip.seconds, abs=0.1)
+    assert remembered.seconds == pytest.approx(
+        10 if make_fake is FakeGemini else caller.stretches[0].clip.seconds, abs=0.1
+    )
     assert fake.refusals == []
 
 
 @pytest.mark.parametrize("fault", ["drop", "abort", "expire", "go_away", "go_dead"])
-async def test_the_script_and_the_memory_outlast_a_session(autojump_clock, front, dial, fault):
-    caller, fake = ScriptedCaller(frame=0.1), front(lambda conversation: f"You said {texts(conversation)[0]}.")
+async def test_the_script_and_the_memory_outlast_a_session(autojump_clock, make_fake, dial, fault):
+    caller, fake = ScriptedCaller(frame=0.1), make_fake(lambda conversation: f"You said {texts(conversation)[0]}.")
     async with dial(caller, fake):
         await caller.say("Ada")
         assert await caller.hear() == "You said Ada."
@@ -81,15 +83,15 @@ async def test_the_script_and_the_memory_outlast_a_session(autojump_clock, front
 
 
 @pytest.mark.parametrize("fault", [Fail(), Hang(), Hang(started=False)], ids=str)
-async def test_a_bad_response_is_followed_by_a_good_one(autojump_clock, front, dial, fault):
+async def test_a_bad_response_is_followed_by_a_good_one(autojump_clock, make_fake, dial, fault):
     caller = ScriptedCaller(frame=0.1)
-    async with dial(caller, front([fault, "Here."])):
+    async with dial(caller, make_fake([fault, "Here."])):
         await caller.say("Hello")
         assert await caller.hear() == "Here."
 
 
-async def test_late_transcripts_and_odd_chunks(autojump_clock, front, dial):
-    caller, fake = ScriptedCaller(), front([Say("First", chunk_sizes=(1, 479, 481))])
+async def test_late_transcripts_and_odd_chunks(autojump_clock, make_fake, dial):
+    caller, fake = ScriptedCaller(), make_fake([Say("First", chunk_sizes=(1, 479, 481))])
     fake.transcript_delay, fake.latency = 0.2, 0.05
     async with dial(caller, fake) as call:
         await caller.say("One")
@@ -97,14 +99,14 @@ async def test_late_transcripts_and_odd_chunks(autojump_clock, front, dial):
     assert texts(call.report.transcript) == ["One", "First"]
 
 
-async def test_overlapping_items_are_heard_in_order(autojump_clock, front, dial):
+async def test_overlapping_items_are_heard_in_order(autojump_clock, make_fake, dial):
     caller = ScriptedCaller()
-    async with dial(caller, front([(Say("One two ", speed=2), Say("three", delay=-0.2))]), greeting="Count."):
+    async with dial(caller, make_fake([(Say("One two ", speed=2), Say("three", delay=-0.2))]), greeting="Count."):
         assert await caller.hear() == "One two three"
 
 
-async def test_a_refused_seed(autojump_clock, front, dial):
-    caller, fake = ScriptedCaller(frame=0.1), front(["First", "Second"])
+async def test_a_refused_seed(autojump_clock, make_fake, dial):
+    caller, fake = ScriptedCaller(frame=0.1), make_fake(["First", "Second"])
     async with dial(caller, fake):
         await caller.say("One")
         await caller.hear()
@@ -117,8 +119,8 @@ async def test_a_refused_seed(autojump_clock, front, dial):
 
 
 @pytest.mark.parametrize("fault", ["reject_key", "exhaust_quota"])
-async def test_an_account_fault_ends_the_call_at_the_first_attempt(autojump_clock, front, dial, fault):
-    caller, fake = ScriptedCaller(), front()
+async def test_an_account_fault_ends_the_call_at_the_first_attempt(autojump_clock, make_fake, dial, fault):
+    caller, fake = ScriptedCaller(), make_fake()
     getattr(fake, fault)()
     with pytest.raises(CallFailed):
         async with dial(caller, fake) as call:

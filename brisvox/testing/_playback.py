@@ -1,4 +1,4 @@
-"""What a far end with a playout buffer really plays, and when. Times are Trio's."""
+"""What a scripted caller's loudspeaker really plays, and when. Times are on Trio's clock."""
 
 import math
 
@@ -12,7 +12,13 @@ _INAUDIBLE = 0.0005
 
 @attrs.frozen
 class Chunk:
-    """``seconds`` of audio that arrived ``at`` one time and were due to play at another."""
+    """One piece of agent audio that reached a ``ScriptedCaller``.
+
+    Attributes:
+        at: When it arrived.
+        due: When it was due to start playing. A clear may have dropped it before then.
+        seconds: Its length.
+    """
 
     at: float
     due: float
@@ -21,32 +27,43 @@ class Chunk:
 
 @attrs.define
 class Stretch:
-    """Speech with no long pause in it. ``audio`` has silence where the buffer ran dry, for each of ``gaps`` seconds."""
+    """A run of one side's speech with no long pause in it.
+
+    Attributes:
+        start: When it began, on Trio's clock.
+        format: The format of ``audio``.
+        audio: What played, with silence where the buffer ran dry.
+        gaps: The length in seconds of each such silence.
+        cut: Whether a clear, or the end of the call, dropped some of it.
+    """
 
     start: float
     format: AudioFormat = attrs.field(repr=False)
     audio: bytearray = attrs.field(factory=bytearray, repr=False)
     gaps: list[float] = attrs.Factory(list)
     cut: bool = False
-    """A clear, or the end of the call, dropped some of it."""
 
     @property
     def end(self) -> float:
+        """When its audio ends, on Trio's clock."""
         return self.start + self.format.seconds(len(self.audio))
 
     @property
     def clip(self) -> Clip:
+        """A copy of its audio."""
         return Clip(bytes(self.audio), self.format)
 
     @property
     def words(self) -> str:
+        """Its text, if it is test speech."""
         return transcribe(self.clip)
 
     def until(self, time: float) -> "Stretch":
+        """The part of it that had played by ``time``."""
         return self if time >= self.end else attrs.evolve(self, audio=self.audio[: self.format.size(time - self.start)])
 
 
-class Playout:
+class PlaybackBuffer:
     """Audio starts ``delay`` after it arrives, or when the audio before it ends. A clear acts at once."""
 
     def __init__(self, format: AudioFormat, delay: float, pause: float) -> None:
@@ -54,7 +71,7 @@ class Playout:
         self.delay = delay
         self.pause = pause
         self.stretches: list[Stretch] = []
-        """They include audio that is still queued."""
+        """These include audio that is queued and has not played yet."""
         self.chunks: list[Chunk] = []
 
     @property
@@ -62,10 +79,10 @@ class Playout:
         return self.stretches[-1].end if self.stretches else -math.inf
 
     def add(self, audio: bytes, now: float) -> None:
-        afresh = not self.stretches or self.stretches[-1].cut
-        due = now + self.delay if afresh or self.end + _INAUDIBLE <= now else self.end
+        starts_anew = not self.stretches or self.stretches[-1].cut
+        due = now + self.delay if starts_anew or self.end + _INAUDIBLE <= now else self.end
         gap = due - self.end
-        if afresh or gap >= self.pause:
+        if starts_anew or gap >= self.pause:
             self.stretches.append(Stretch(due, self.format))
         elif gap:
             self.stretches[-1].gaps.append(gap)
@@ -82,7 +99,7 @@ class Playout:
             self.stretches[-1] = attrs.evolve(self.stretches[-1].until(now), cut=True)
 
     def over_at(self, index: int) -> float:
-        """When a stretch will be known to have ended, unless more audio comes first."""
+        """When the stretch at ``index`` counts as finished, unless more audio comes first."""
         if index >= len(self.stretches):
             return -math.inf
         stretch = self.stretches[index]
