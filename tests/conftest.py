@@ -2,6 +2,8 @@ import pytest
 
 from brisvox import testing
 
+pytest.register_assert_rewrite("tests.doc_drivers")
+
 
 @pytest.fixture(params=["ScriptedProvider", "FakeRealtime", "FakeGemini"])
 def service(request):

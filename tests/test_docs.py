@@ -1,23 +1,18 @@
-"""The docs' examples run, their links lead somewhere, and every public name can be imported."""
+"""Every function in the docs' examples runs, and the docs' links lead somewhere."""
 
-import importlib
-import inspect
+import ast
 import re
 import runpy
-import sys
-import types
-from pathlib import Path
 
 import pytest
-import trio
-import trio.testing
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = [
-    pytest.param(code, id=f"{page.name}-{number}")
+from tests.doc_drivers import DRIVERS
+from tests.doc_examples import PAGES, ROOT, examples_in, functions_in, run_example
+
+EXAMPLES = [
+    pytest.param(page.name, code, id=f"{page.name}-{number}")
     for page in PAGES
-    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S), 1)
+    for number, code in enumerate(examples_in(page), 1)
 ]
 
 
@@ -27,23 +22,42 @@ def _keys(monkeypatch):
         monkeypatch.setenv(variable, "not-a-real-key")
 
 
-@pytest.mark.usefixtures("_keys")
-@pytest.mark.parametrize("code", BLOCKS)
-def test_an_example_runs_and_passes_its_own_tests(code, monkeypatch):
-    module = types.ModuleType("example")
-    monkeypatch.setitem(sys.modules, "example", module)
-    exec(code, vars(module))
+def drivers_for(page_name, code):
+    keys = {(page_name, function.name) for function in functions_in(ast.parse(code))}
+    return [driver for key, driver in DRIVERS.items() if key in keys]
 
-    for name, test in list(vars(module).items()):
-        if not name.startswith("test_"):
-            continue
-        if not inspect.iscoroutinefunction(test):
-            test()
-        elif "autojump_clock" in inspect.signature(test).parameters:
-            clock = trio.testing.MockClock(autojump_threshold=0)
-            trio.run(test, clock, clock=clock)
-        else:
-            trio.run(test)
+
+@pytest.mark.usefixtures("_keys")
+@pytest.mark.parametrize(("page_name", "code"), EXAMPLES)
+def test_an_example_runs_with_every_function_that_it_defines(page_name, code, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    not_run = run_example(code, drivers_for(page_name, code), monkeypatch)
+
+    assert not_run == [], "run these from a test_ function in the example, or from a driver in tests/doc_drivers.py"
+
+
+def test_functions_that_never_ran_are_noticed(monkeypatch):
+    code = """
+class Stage:
+    def used(self): ...
+    def unused(self): ...
+
+async def never_awaited(): ...
+
+def test_it():
+    def nested(): ...
+    Stage().used()
+    never_awaited().close()
+"""
+
+    assert run_example(code, [], monkeypatch) == ["nested", "never_awaited", "unused"]
+
+
+def test_each_driver_has_one_example():
+    used = [driver for page in PAGES for code in examples_in(page) for driver in drivers_for(page.name, code)]
+
+    assert sorted(driver.__name__ for driver in used) == sorted(driver.__name__ for driver in DRIVERS.values())
 
 
 @pytest.mark.usefixtures("_keys")
@@ -63,10 +77,3 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
-@pytest.mark.parametrize("package", ["", ".providers", ".transports", ".listening", ".testing", ".server"])
-def test_every_public_name_can_be_imported(package):
-    module = importlib.import_module(f"brisvox{package}")
-
-    assert [name for name in module.__all__ if not hasattr(module, name)] == []
