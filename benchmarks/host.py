@@ -35,7 +35,8 @@ class _Transcriber(_Stage):
 
 
 class _Chat(_Stage):
-    model, calls_tools = "stand-in", False
+    model = "stand-in"
+    calls_tools = False
     _answers = Answers()
 
     async def respond(self, request, write):
@@ -49,7 +50,8 @@ class _Chat(_Stage):
 
 
 class _Voice(_Stage):
-    voice, format = "stand-in", pcm16(22_050)  # the rate of Piper's medium voices
+    voice = "stand-in"
+    format = pcm16(22_050)  # the rate of Piper's medium voices
 
     async def __call__(self, text):
         return _spoken(text)

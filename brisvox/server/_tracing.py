@@ -35,10 +35,14 @@ def trace_call(transport: Transport) -> Iterator[None]:
 
 
 class _Spans:
-    """A turn runs from the caller's first sound to the last thing done before they speak again."""
+    """Makes spans from a call's events.
+
+    A turn's span runs from the caller's first sound to the last event before they speak again.
+    """
 
     def __init__(self, tracer: trace.Tracer, call: trace.Span) -> None:
-        self._tracer, self._call = tracer, call
+        self._tracer = tracer
+        self._call = call
         self._turn: trace.Span | None = None
         self._last_active = 0
         self._tools: dict[str, trace.Span] = {}
@@ -85,7 +89,7 @@ class _Spans:
 
     def _active_turn(self) -> trace.Span:
         if self._turn is None:
-            # Events arrive outside the call's context variables, so parents are always named.
+            # Events come from tasks in which the call's span is not current, so each span is given its parent.
             self._turn = self._tracer.start_span("turn", trace.set_span_in_context(self._call))
         self._last_active = time.time_ns()
         return self._turn
