@@ -1,85 +1,89 @@
-"""The caller's turns, for which the Live protocol has no ids and, on some models, no start or end."""
+"""Finds the caller's turns in the Live protocol's stream. ``state.py`` explains the states."""
 
-from collections.abc import Callable
-from enum import Enum, auto
+from collections import deque
 
 from brisvox._types.signals import CallerText, Signal, SpeechStarted, SpeechStopped, TurnCommitted
+from brisvox.providers._gemini.state import Boundaries, CallerEvent, CallerState, Speech, Transcript
 
 MAX_TEXT = 16_000
 """The characters of one turn's transcript that are kept."""
 
 
-class _Speech(Enum):
-    NONE = auto()
-    REPORTED = auto()
-    INFERRED = auto()  # from an interruption; its end must be inferred too
+class CallerTracker:
+    """Gives the caller's turns ids, gathers their transcripts, and queues the signals for both on ``outbox``."""
 
-
-class CallerTurns:
-    """Gathers transcript fragments into turns. Those that come before their turn is committed wait for it."""
-
-    def __init__(self, emit: Callable[[Signal], None], *, server_vad: bool) -> None:
-        self._emit, self._server_vad = emit, server_vad
-        self.bounded = not server_vad
-        """We are told where turns start and end, by the engine or by ``voiceActivity``."""
-        self._speech = _Speech.NONE
-        self._count = 0
-        self._item: str | None = None  # the committed turn to which fragments still belong
+    def __init__(self, outbox: deque[Signal], *, server_vad: bool) -> None:
+        self._outbox = outbox
+        self._server_vad = server_vad
+        self._state = CallerState(Boundaries.INFERRED if server_vad else Boundaries.REPORTED)
+        self._turns = 0
         self._text = ""
-        self._final = False
 
     @property
-    def speaking(self) -> bool:
-        return self._speech is _Speech.REPORTED
+    def boundaries_reported(self) -> bool:
+        """We are told where turns start and end, by the engine or by Gemini."""
+        return self._state.boundaries is Boundaries.REPORTED
 
     @property
-    def uncommitted(self) -> bool:
-        """There are signs of a turn whose end nobody will report."""
-        return self._speech is _Speech.INFERRED or (not self.bounded and self._item is None and bool(self._text))
+    def in_reported_turn(self) -> bool:
+        """The caller is speaking, and we will be told when they stop."""
+        return self._state.speech is Speech.REPORTED
 
-    def started(self) -> None:
-        self.bounded = True
-        self._begin()
-        self._speech = _Speech.REPORTED
+    @property
+    def in_inferred_turn(self) -> bool:
+        """An interruption or a transcript shows that the caller has spoken, and nobody will report the turn's end."""
+        if self._state.speech is Speech.INFERRED:
+            return True
+        return not self.boundaries_reported and self._state.transcript is Transcript.WAITING and bool(self._text)
 
-    def interrupted(self) -> None:
-        if self._server_vad and self._speech is _Speech.NONE:
-            self._begin()
-            self._speech = _Speech.INFERRED
+    def start_reported(self) -> None:
+        self._start(CallerEvent.START_REPORTED)
 
-    def _begin(self) -> None:
-        if self._speech is _Speech.NONE:
-            self.close()
-            if self._server_vad:
-                self._emit(SpeechStarted())
+    def start_inferred(self) -> None:
+        if self._server_vad:  # otherwise only the engine starts turns
+            self._start(CallerEvent.START_INFERRED)
 
     def commit(self) -> None:
-        if self._server_vad and self._speech is not _Speech.NONE:
-            self._emit(SpeechStopped())
-        self.close()
-        self._speech, self._final = _Speech.NONE, False
-        self._count += 1
-        self._item = f"caller-{self._count}"
-        self._emit(TurnCommitted(self._item))
-        self._report()
+        """End the turn, and give it the fragments that were waiting."""
+        if self._server_vad and self._state.speech is not Speech.QUIET:
+            self._outbox.append(SpeechStopped())
+        self.close_transcript()
+        self._state.apply(CallerEvent.COMMITTED)
+        self._turns += 1
+        self._outbox.append(TurnCommitted(self._item_id))
+        self._report_text()
 
-    def transcribed(self, fragment: str) -> None:
+    def add_fragment(self, fragment: str) -> None:
         if fragment and len(self._text) < MAX_TEXT:
             self._text = (self._text + fragment)[:MAX_TEXT]
-            self._report()
+            self._report_text()
 
-    def finish(self) -> None:
-        """The committed turn's transcript should be whole. A straggler is still added."""
-        if not self._final:
-            self._final = True
-            self._report()
+    def finish_transcript(self) -> None:
+        """Report the committed turn's text as final."""
+        if self._state.transcript is Transcript.PARTIAL:
+            self._state.apply(CallerEvent.TRANSCRIPT_FINISHED)
+            self._report_text()
 
-    def close(self) -> None:
-        """Further fragments belong to the next turn."""
-        if self._item is not None:
-            self.finish()
-            self._item, self._text = None, ""
+    def close_transcript(self) -> None:
+        """Finish the committed turn's text, and keep any further fragments for the next turn."""
+        if self._state.transcript is not Transcript.WAITING:
+            self.finish_transcript()
+            self._state.apply(CallerEvent.TRANSCRIPT_CLOSED)
+            self._text = ""
 
-    def _report(self) -> None:
-        if self._item is not None and (text := self._text.strip()):
-            self._emit(CallerText(self._item, text, self._final))
+    @property
+    def _item_id(self) -> str:
+        return f"caller-{self._turns}"
+
+    def _start(self, event: CallerEvent) -> None:
+        if self._state.speech is Speech.QUIET:
+            self.close_transcript()
+            if self._server_vad:
+                self._outbox.append(SpeechStarted())
+        self._state.apply(event)
+
+    def _report_text(self) -> None:
+        transcript = self._state.transcript
+        text = self._text.strip()
+        if text and transcript is not Transcript.WAITING:
+            self._outbox.append(CallerText(self._item_id, text, final=transcript is Transcript.FINAL))

@@ -1,12 +1,12 @@
 """Translates between the Live protocol and our commands and signals."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterable
 from typing import assert_never
 
 import pybase64
 
+from brisvox._containers import BoundedDict
 from brisvox._types import commands, signals
 from brisvox._types.entries import CallerTurn, Entry, Note
 from brisvox._types.provider import SessionConfig
@@ -14,12 +14,12 @@ from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.errors import ProviderError
 from brisvox.providers._codec import Codec, Json
 from brisvox.providers._gemini import inbound, outbound
-from brisvox.providers._gemini.caller import CallerTurns
-from brisvox.providers._gemini.responses import Responses
+from brisvox.providers._gemini.responses import ResponseTracker
 
 _MAX_UNANSWERED = 1024
 _NORMAL_ENDS = ("", "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
-_WORTH_RETRYING = ("MALFORMED_FUNCTION_CALL", "RESPONSE_REJECTED", "MAX_REGENERATION_REACHED")  # the rest are filters
+# Any other abnormal end comes from a content filter, which would stop a retry too.
+_WORTH_RETRYING = ("MALFORMED_FUNCTION_CALL", "RESPONSE_REJECTED", "MAX_REGENERATION_REACHED")
 
 
 class LiveCodec(Codec):
@@ -28,10 +28,9 @@ class LiveCodec(Codec):
         self._server_vad, self._behavior, self._awaits_history = server_vad, behavior, config.seeded
         mime_type = b"audio/pcm;rate=%d" % config.input_format.rate
         self._audio_message = b'{"realtimeInput":{"audio":{"mimeType":"' + mime_type + b'","data":"%b"}}}'
-        self._caller = CallerTurns(self.signals.append, server_vad=server_vad)
-        self._responses = Responses(self.signals.append, self._caller)
-        self._unanswered: dict[str, str | None] = {}  # our id for a call, and the service's if it gave one
-        self._issued: deque[str] = deque(maxlen=_MAX_UNANSWERED)  # the latest ids
+        self._responses = ResponseTracker(self.signals, server_vad=server_vad)
+        self._unanswered: dict[str, str | None] = {}  # from our id for a tool call to Gemini's, if it gave one
+        self._issued = BoundedDict[str, None](_MAX_UNANSWERED)  # the ids of the latest calls, answered or not
         self._serial = itertools.count(1)
 
     def encode_audio(self, audio: bytes) -> bytes:
@@ -45,12 +44,12 @@ class LiveCodec(Codec):
                 self._responses.caller_started()
                 return [{"realtimeInput": {"activityStart": {}}}]
             case commands.CommitTurn():
-                self._responses.caller_finished()
+                self._responses.caller_stopped()
                 return [{"realtimeInput": {"activityEnd": {}}}]
             case commands.RequestResponse():
                 return self._request(command)
             case commands.CancelResponse():
-                self._responses.cancel()
+                self._responses.cancelled()
                 return []
             case commands.AnswerTools(answers):
                 return self._answer(answers)
@@ -63,15 +62,18 @@ class LiveCodec(Codec):
 
     def _add(self, entries: tuple[Entry, ...]) -> Json:
         ends_history, self._awaits_history = self._awaits_history, False
-        self._responses.content_sent(typed=any(isinstance(entry, CallerTurn) for entry in entries))
+        self._responses.history_added(typed_by_caller=any(isinstance(entry, CallerTurn) for entry in entries))
         return outbound.content(entries, ends_history=ends_history)
 
     def _request(self, request: commands.RequestResponse) -> list[Json]:
         if self._responses.active:
             self.signals.append(signals.RequestRefused(request.request_id))
-        elif not self._responses.claim(request.request_id):
+            return []
+        needs_prompt = self._responses.needs_prompt
+        self._responses.requested(request.request_id)
+        if needs_prompt:
             return [outbound.prompt(request.instructions)]
-        elif request.instructions:
+        if request.instructions:
             return [self._add((Note(request.instructions),))]
         return []
 
@@ -94,7 +96,8 @@ class LiveCodec(Codec):
         elif code == 1011 and any(word in reason for word in ("quota", "billing", "credits")):
             remedy = "the account is out of quota or credit; check its plan and billing"
         elif self.ready:
-            return ProviderError(closed)  # even a refused message: a new session starts from another context
+            # Not permanent even if a message was refused, because a new session starts with a different context.
+            return ProviderError(closed)
         elif code == 1008 and "model" in reason:
             remedy = "the model is unknown, or is not a Live model; check its name"
         elif code == 1008 and any(word in reason for word in ("permission", "denied", "authenticat", "unregistered")):
@@ -106,7 +109,7 @@ class LiveCodec(Codec):
         return ProviderError(f"{closed}: {remedy}", permanent=True)
 
     def _decode(self, message: bytes) -> None:
-        # One message can hold several of these. Content goes first, and the flags that end it last.
+        # One message can hold several fields. Its output is handled before the markers that end that output.
         parsed = inbound.read_message(message)
         if parsed.setup_complete is not None:
             self.ready = True
@@ -114,15 +117,12 @@ class LiveCodec(Codec):
             self._activity(parsed.voice_activity.type)
         if content := parsed.server_content:
             self._content(content)
-        # A call that comes again must not be taken for a new response.
-        if parsed.tool_call and (
-            calls := [c for c in parsed.tool_call.function_calls or () if c.id not in self._issued]
-        ):
-            self._responses.tools_called([self._issue(call) for call in calls])
+        if parsed.tool_call:
+            self._tool_calls(parsed.tool_call.function_calls)
         if parsed.tool_call_cancellation:
             self._withdraw(parsed.tool_call_cancellation.ids)
         if content:
-            self._ends(content)
+            self._end_markers(content)
         if parsed.go_away:
             self.signals.append(signals.SessionEnding(parsed.go_away.seconds))
         if parsed.usage_metadata:
@@ -131,8 +131,8 @@ class LiveCodec(Codec):
     def _activity(self, kind: str) -> None:
         if kind == "ACTIVITY_START":
             self._responses.caller_started()
-        elif kind == "ACTIVITY_END" and (self._caller.speaking or self._caller.uncommitted):
-            self._responses.caller_finished()
+        elif kind == "ACTIVITY_END" and self._responses.caller_in_turn:
+            self._responses.caller_stopped()
 
     def _content(self, content: inbound.Content) -> None:
         if heard := content.input_transcription:
@@ -143,6 +143,12 @@ class LiveCodec(Codec):
         if content.output_transcription:
             self._responses.text(content.output_transcription.text)
 
+    def _tool_calls(self, calls: Iterable[inbound.FunctionCall]) -> None:
+        # A tool call that Gemini repeats must not be taken for a new response.
+        new_calls = [call for call in calls if call.id not in self._issued]
+        if new_calls:
+            self._responses.tools_called([self._issue(call) for call in new_calls])
+
     def _audio(self, blob: inbound.Blob) -> None:
         try:
             audio = blob.audio()
@@ -152,17 +158,17 @@ class LiveCodec(Codec):
             if audio:
                 self._responses.audio(audio)
 
-    def _ends(self, content: inbound.Content) -> None:
+    def _end_markers(self, content: inbound.Content) -> None:
         if content.interrupted:
-            # A cancellation cannot name the calls that had no id.
+            # Gemini withdraws tool calls by id, so we must withdraw the ones that it gave no id.
             self._withdraw(tuple(call_id for call_id, wire_id in self._unanswered.items() if wire_id is None))
             self._responses.interrupted()
         if content.generation_complete and not content.turn_complete:
             self._responses.generation_complete()
         if content.turn_complete:
             status, reason = self._outcome(content.turn_complete_reason)
-            more = content.interaction_status == "IN_PROGRESS"
-            self._responses.turn_complete(status, reason, more=more, tools_pending=bool(self._unanswered))
+            in_progress = content.interaction_status == "IN_PROGRESS"
+            self._responses.turn_complete(status, reason, in_progress=in_progress, tools_pending=bool(self._unanswered))
 
     def _outcome(self, reason: str) -> tuple[signals.ResponseStatus, str]:
         if reason in _NORMAL_ENDS:
@@ -174,7 +180,7 @@ class LiveCodec(Codec):
             raise ProviderError(f"the service has more than {_MAX_UNANSWERED} tool calls open")
         call_id = call.id or f"unnamed-call-{next(self._serial)}"
         self._unanswered[call_id] = call.id or None
-        self._issued.append(call_id)
+        self._issued[call_id] = None
         arguments = bytes(call.args).decode(errors="replace")
         return ToolCall(call_id, call.name, "{}" if arguments == "null" else arguments)
 

@@ -35,7 +35,7 @@ class _Part(_Wire):
     inline_data: Blob | None = None
 
 
-class _Turn(_Wire):
+class _ModelContent(_Wire):
     parts: tuple[_Part, ...] = ()
 
 
@@ -45,7 +45,7 @@ class _Transcription(_Wire):
 
 
 class Content(_Wire):
-    model_turn: _Turn | None = None
+    model_turn: _ModelContent | None = None
     input_transcription: _Transcription | None = None
     output_transcription: _Transcription | None = None
     interrupted: bool = False
@@ -89,25 +89,25 @@ class Message(_Wire):
     tool_call_cancellation: _Cancellation | None = None
     voice_activity: _Activity | None = None
     go_away: _GoAway | None = None
-    usage_metadata: Raw = Raw()  # read apart, so that a bad count cannot cost us the end of a turn
+    usage_metadata: Raw = Raw()  # parsed separately, so that a bad count cannot lose the rest of the message
 
 
-class _Share(_Wire):
+class _ModalityCount(_Wire):
     modality: str = ""
     token_count: Count = 0
 
 
 class Tokens(_Wire):
     prompt_token_count: Count = 0
-    prompt_tokens_details: tuple[_Share, ...] = ()
+    prompt_tokens_details: tuple[_ModalityCount, ...] = ()
     cached_content_token_count: Count = 0
-    cache_tokens_details: tuple[_Share, ...] = ()
+    cache_tokens_details: tuple[_ModalityCount, ...] = ()
     tool_use_prompt_token_count: Count = 0
     thoughts_token_count: Count = 0
     response_token_count: Count = 0
-    response_tokens_details: tuple[_Share, ...] = ()
+    response_tokens_details: tuple[_ModalityCount, ...] = ()
     candidates_token_count: Count = 0  # Vertex AI's names for the two above
-    candidates_tokens_details: tuple[_Share, ...] = ()
+    candidates_tokens_details: tuple[_ModalityCount, ...] = ()
 
     def usage(self) -> Usage:
         written = self.response_tokens_details or self.candidates_tokens_details
@@ -118,9 +118,9 @@ class Tokens(_Wire):
         )
 
 
-def _all_and_audio(total: int, shares: tuple[_Share, ...]) -> tuple[int, int]:
+def _all_and_audio(total: int, shares: tuple[_ModalityCount, ...]) -> tuple[int, int]:
     audio = sum(share.token_count for share in shares if share.modality == "AUDIO")
-    return max(total, sum(share.token_count for share in shares)), audio  # the shares need not add up
+    return max(total, sum(share.token_count for share in shares)), audio  # the parts may not add up to the total
 
 
 read_message = msgspec.json.Decoder(Message).decode

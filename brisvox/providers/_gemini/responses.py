@@ -1,203 +1,231 @@
-"""Finds responses in the Live protocol's stream of output, which has no ids, no start and no way to cancel.
+"""Finds responses in the Live protocol's stream. ``state.py`` explains the states, and the terms used here."""
 
-The service's *turn* is not our response. A turn outlasts its audio, because ``turnComplete`` is held back until
-playback should be over, and on some models it spans a tool call and the speech after the answer.
-"""
-
-from collections.abc import Callable, Iterable
-from enum import Enum, auto
+from collections import deque
+from collections.abc import Iterable
 
 from brisvox._types import signals
 from brisvox._types.signals import ResponseStatus
 from brisvox._types.tools import ToolCall
-from brisvox.providers._gemini.caller import MAX_TEXT, CallerTurns
+from brisvox.providers._gemini.caller import MAX_TEXT, CallerTracker
+from brisvox.providers._gemini.state import Event, Expected, Interrupter, Output, Overlap, ResponseState
 
 
-class _Next(Enum):
-    """What we expect of the next output that belongs to no open response."""
+class ResponseTracker:
+    """Turns commands and messages into events for a ``ResponseState``, and queues the signals on ``outbox``."""
 
-    NOTHING = auto()
-    ANSWER = auto()  # to a caller's turn, tool answers or our prompt
-    UNWANTED = auto()  # that answer was cancelled before it began
-
-
-class Responses:
-    def __init__(self, emit: Callable[[signals.Signal], None], caller: CallerTurns) -> None:
-        self._emit, self._caller = emit, caller
-        self._count = 0
-        self._open: str | None = None
-        self._spoke: str | None = None  # the latest response, if it had audio: a trailing transcript is its own
-        self._early_text = ""
-        self._next = _Next.NOTHING
-        self._request: int | None = None
-        self._dropping = False  # the service is still generating a response that we cancelled
-        self._in_turn = False  # a turnComplete is owed for output that we have seen
-        self._provoked = False  # an interruption now is the work of our own text
-        self._crossed = False  # a prompt or a turn crossed an answer that was on its way, so two may come
+    def __init__(self, outbox: deque[signals.Signal], *, server_vad: bool) -> None:
+        self._outbox = outbox
+        self._state = ResponseState()
+        self._caller = CallerTracker(outbox, server_vad=server_vad)
+        self._request_id = 0  # of the latest request, which waits for its answer only in Expected.REQUESTED
+        self._responses = 0
+        self._response_id = ""  # of the latest response
+        self._item_id = ""
+        self._takes_late_text = False  # that response had audio and was not cancelled by the engine
+        self._held_text = ""  # agent transcript that may trail the last response's audio, or lead the next one's
 
     @property
     def active(self) -> bool:
-        return self._open is not None
+        """A response has started and not ended."""
+        return self._state.output is Output.STREAMING
 
-    # What we did.
+    @property
+    def needs_prompt(self) -> bool:
+        """A request now gets no answer of its own unless we send a prompt."""
+        return self._state.expected is not Expected.AUTOMATIC
 
-    def claim(self, request_id: int) -> bool:
-        """The next response is this request's. True if it will come by itself; if not, a prompt must follow."""
-        self._forget_stray_text()
-        coming = self._next is _Next.ANSWER and self._request is None
-        self._crossed |= self._next is _Next.UNWANTED
-        self._next, self._request = _Next.ANSWER, request_id
-        self._provoked |= not coming
-        if self._caller.speaking:  # the engine has stopped waiting to hear that they finished
+    @property
+    def caller_in_turn(self) -> bool:
+        return self._caller.in_reported_turn or self._caller.in_inferred_turn
+
+    # What the engine did.
+
+    def requested(self, request_id: int) -> None:
+        """Give the next answer to this request."""
+        self._drop_stray_text()
+        self._request_id = request_id
+        if not self.needs_prompt:
+            self._state.apply(Event.REQUEST_JOINED)
+        elif self._state.expected is Expected.UNWANTED:
+            self._state.apply(Event.PROMPT_CROSSED)
+        else:
+            self._state.apply(Event.PROMPT_SENT)
+        if self._caller.in_reported_turn:  # the report of the turn's end was lost, and the engine has stopped waiting
             self._caller.commit()
-        return coming
 
-    def cancel(self) -> None:
-        if self._open:
-            self._end("cancelled")
-            self._dropping, self._spoke = True, None
-        if self._next is _Next.ANSWER:
-            self._next, self._request, self._early_text = _Next.UNWANTED, None, ""
+    def cancelled(self) -> None:
+        if self.active:
+            self._report_done("cancelled")
+            self._takes_late_text = False
+        if self._state.answer_due:
+            self._held_text = ""
+        self._state.apply(Event.CANCELLED)
 
-    def content_sent(self, *, typed: bool) -> None:
-        self._provoked |= self._in_turn or self._next is not _Next.NOTHING
-        if typed and self._next is _Next.ANSWER and self._request is None:
-            self._next = _Next.UNWANTED  # the answer that is on its way does not cover this
+    def history_added(self, *, typed_by_caller: bool) -> None:
+        if self._state.in_model_turn or self._state.expected is not Expected.NOTHING:
+            self._state.apply(Event.TEXT_SENT_OVER_ANSWER)
+        if typed_by_caller:
+            self._state.apply(Event.CALLER_TYPED)
 
     def tools_answered(self) -> None:
-        self._next = _Next.ANSWER
+        self._state.apply(Event.TOOLS_ANSWERED)
 
     # What the caller did.
 
     def caller_started(self) -> None:
-        self._forget_stray_text()
-        self._provoked = self._crossed = False
-        self._caller.started()
+        self._drop_stray_text()
+        self._caller.start_reported()
+        self._state.apply(Event.CALLER_STARTED)
 
-    def caller_finished(self) -> None:
-        self._crossed = self._next is _Next.ANSWER
-        self._give_up_request()
+    def caller_stopped(self) -> None:
+        self._refuse_waiting_request()
         self._caller.commit()
-        self._next = _Next.ANSWER
+        self._state.apply(Event.CALLER_CROSSED if self._state.answer_due else Event.CALLER_STOPPED)
 
     def caller_transcribed(self, fragment: str, *, finished: bool) -> None:
-        self._caller.transcribed(fragment)
+        self._caller.add_fragment(fragment)
         if finished:
-            if self._caller.uncommitted and not self._open:
-                self.caller_finished()
-            self._caller.finish()
+            if self._caller.in_inferred_turn and not self.active:
+                self.caller_stopped()
+            self._caller.finish_transcript()
 
-    # What the service did.
+    # What Gemini did.
 
     def audio(self, audio: bytes) -> None:
-        if self._open or self._admit():
-            response = self._spoke = self._open or self._start()
-            self._emit(signals.AgentAudio(response, _item(response), audio))
+        if self._state.output is not Output.STREAMING:
+            self._route_new_output()
+            if not self.active:
+                return
+        self._takes_late_text = True
+        self._outbox.append(signals.AgentAudio(self._response_id, self._item_id, audio))
 
     def text(self, text: str) -> None:
-        if self._open:
-            self._say(self._open, text)
-        elif self._dropping or (self._next is _Next.UNWANTED and not self._caller.uncommitted):
-            pass
-        elif self._spoke and self._next is _Next.NOTHING and self._in_turn:
-            self._say(self._spoke, text)
-        else:  # it trails the last audio or leads the next: what follows will tell
-            self._early_text = (self._early_text + text)[:MAX_TEXT]
+        state = self._state
+        if self.active:
+            self._report_text(text)
+        elif state.output is Output.DISCARDING or self._unwanted_answer_is_next:
+            return
+        elif self._takes_late_text and state.in_model_turn and state.expected is Expected.NOTHING:
+            self._report_text(text)
+        else:
+            self._held_text = (self._held_text + text)[:MAX_TEXT]
 
     def tools_called(self, calls: Iterable[ToolCall]) -> None:
-        # Even in a cancelled response the engine must see the calls: one left unanswered stalls the session for good.
-        wanted = bool(self._open) or self._admit()
-        response = self._open or (self._start() if wanted else self._announce(None))
-        for call in calls:
-            self._emit(signals.ToolCalled(response, call))
-        self._end("completed" if wanted else "cancelled")
-        self._dropping = False
+        """Report the calls, and end their response so that the engine runs them."""
+        self._route_new_output()
+        status: ResponseStatus = "completed"
+        if self._state.output is Output.DISCARDING:
+            # The engine must see even these calls, because one left unanswered stalls the session for good.
+            self._open_response(request_id=None)
+            status = "cancelled"
+        self._outbox.extend(signals.ToolCalled(self._response_id, call) for call in calls)
+        self._report_done(status)
+        self._state.apply(Event.GENERATION_ENDED)
 
     def generation_complete(self) -> None:
-        self._end("completed")
-        self._dropping = False
+        self._report_done("completed")
+        self._state.apply(Event.GENERATION_ENDED)
 
     def interrupted(self) -> None:
-        self._settle_early_text()
-        if not self._provoked:
-            self._caller.interrupted()
-            if self._caller.speaking or self._caller.uncommitted:
-                self._give_up_request()
-                self._next = _Next.NOTHING
-        elif self._crossed and self._next is _Next.NOTHING:
-            self._next = _Next.ANSWER  # so that was the cancelled one, and ours is still to come
-        self._end("cancelled")
-        self._dropping, self._in_turn, self._provoked, self._crossed = False, True, False, False
+        self._flush_held_text()
+        if self._state.interrupter is Interrupter.CALLER:
+            self._caller.start_inferred()
+            if self.caller_in_turn:
+                self._refuse_waiting_request()
+                self._state.apply(Event.BARGED_IN)
+        elif self._state.overlap is Overlap.POSSIBLE:
+            self._state.apply(Event.WRONG_ANSWER_INTERRUPTED)
+        self._report_done("cancelled")
+        self._state.apply(Event.INTERRUPTED)
 
-    def turn_complete(self, status: ResponseStatus, reason: str, *, more: bool, tools_pending: bool) -> None:
-        """``more``: the service says that it has not finished with the prompt."""
-        awaited = (self._next is _Next.ANSWER or self._caller.uncommitted) and not self._caller.speaking
-        own_end = status != "completed" or not (self._in_turn or more)  # and not the held-back end of earlier output
-        if awaited and own_end and not self._open and not self._dropping:
-            self._start()
-        elif own_end and self._next is _Next.UNWANTED:
-            self._next = _Next.NOTHING
-        if reason and not self._open:
-            self._emit(signals.ProviderWarning(reason))
-        self._end(status, reason)
-        if self._in_turn:
-            self._settle_early_text()
-        self._dropping = False
-        self._in_turn &= more
-        if self._next is _Next.NOTHING:
-            self._provoked = self._crossed = False
-            if not (self._caller.bounded or tools_pending or more):
-                self._caller.close()
+    def turn_complete(self, status: ResponseStatus, reason: str, *, in_progress: bool, tools_pending: bool) -> None:
+        """``in_progress`` means that Gemini says it has more to send for the same prompt."""
+        state = self._state
+        # A normal ``turnComplete`` during a model turn is only the held-back end of output that we have seen.
+        if status != "completed" or not (state.in_model_turn or in_progress):
+            self._answer_was_empty()
+        if reason and not self.active:
+            self._outbox.append(signals.ProviderWarning(reason))
+        self._report_done(status, reason)
+        if state.in_model_turn:
+            self._flush_held_text()
+        state.apply(Event.GENERATION_ENDED if in_progress else Event.MODEL_TURN_ENDED)
+        if state.expected is Expected.NOTHING:
+            state.apply(Event.SETTLED)
+            if not (self._caller.boundaries_reported or tools_pending or in_progress):
+                self._caller.close_transcript()
 
-    def _admit(self) -> bool:
-        """Whether output that belongs to no open response may open one."""
-        if self._next is _Next.UNWANTED and not self._dropping and not self._caller.uncommitted:
-            self._next, self._dropping, self._in_turn = _Next.NOTHING, True, True
-        return not self._dropping
+    # The steps that those share.
 
-    def _start(self) -> str:
-        unexplained = self._next is _Next.NOTHING and not self._in_turn and not self._caller.bounded
-        if self._caller.uncommitted or unexplained:  # then it answers a turn whose transcript is yet to come
+    @property
+    def _between_answers(self) -> bool:
+        return self._state.output in (Output.IDLE, Output.ENDED)
+
+    @property
+    def _unwanted_answer_is_next(self) -> bool:
+        # If the caller has spoken since the cancel, the next answer is to them, and is wanted.
+        return self._state.expected is Expected.UNWANTED and not self._caller.in_inferred_turn
+
+    def _route_new_output(self) -> None:
+        """If this output is the first of an answer, begin to stream or to discard that answer."""
+        if not self._between_answers:
+            return
+        if self._unwanted_answer_is_next:
+            self._state.apply(Event.UNWANTED_ANSWER_BEGAN)
+        else:
+            self._begin_answer()
+
+    def _answer_was_empty(self) -> None:
+        """If the engine is waiting for an answer, open a response, so that it can be told how the answer ended."""
+        awaited = self._state.answer_due or self._caller.in_inferred_turn
+        if awaited and self._between_answers and not self._caller.in_reported_turn:
+            self._begin_answer()
+        else:
+            self._state.apply(Event.ANSWER_WAS_EMPTY)
+
+    def _begin_answer(self) -> None:
+        state = self._state
+        # On a model that reports no turns, an answer out of nowhere is to a turn whose transcript has yet to come.
+        unprompted = state.expected is Expected.NOTHING and not state.in_model_turn
+        if self._caller.in_inferred_turn or (unprompted and not self._caller.boundaries_reported):
             self._caller.commit()
-        response = self._announce(self._request)
-        self._provoked = self._crossed and self._request is not None
-        self._next, self._request = _Next.NOTHING, None
-        self._say(response, self._early_text)
-        self._early_text = ""
-        return response
+        requested = state.expected is Expected.REQUESTED
+        self._open_response(self._request_id if requested else None)
+        uncertain = requested and state.overlap is Overlap.POSSIBLE
+        state.apply(Event.UNCERTAIN_ANSWER_BEGAN if uncertain else Event.ANSWER_BEGAN)
+        self._report_text(self._held_text)
+        self._held_text = ""
 
-    def _announce(self, request: int | None) -> str:
-        self._count += 1
-        self._open, self._spoke, self._in_turn = f"response-{self._count}", None, True
-        self._emit(signals.ResponseStarted(self._open, request))
-        return self._open
+    def _open_response(self, request_id: int | None) -> None:
+        self._responses += 1
+        self._response_id = f"response-{self._responses}"
+        self._item_id = f"{self._response_id}-audio"
+        self._takes_late_text = False
+        self._outbox.append(signals.ResponseStarted(self._response_id, request_id))
+        self._state.apply(Event.RESPONSE_OPENED)
 
-    def _end(self, status: ResponseStatus, reason: str = "") -> None:
-        if self._open:
-            self._caller.finish()
-            self._emit(signals.ResponseDone(self._open, status, reason))
-            self._open = None
+    def _report_done(self, status: ResponseStatus, reason: str = "") -> None:
+        """Signal the end of the open response, if there is one. An event that leaves ``STREAMING`` must follow."""
+        if self.active:
+            self._caller.finish_transcript()
+            self._outbox.append(signals.ResponseDone(self._response_id, status, reason))
 
-    def _give_up_request(self) -> None:
-        """The caller has spoken since we asked, and what comes next answers them."""
-        if self._request is not None:
-            self._emit(signals.RequestRefused(self._request))
-            self._request = None
+    def _refuse_waiting_request(self) -> None:
+        """The caller has spoken since the engine asked, so the next answer is to them and not to the request."""
+        if self._state.expected is Expected.REQUESTED:
+            self._outbox.append(signals.RequestRefused(self._request_id))
 
-    def _settle_early_text(self) -> None:
-        if self._spoke and self._in_turn:
-            self._say(self._spoke, self._early_text)
-        self._early_text = ""
+    def _flush_held_text(self) -> None:
+        """No audio followed the held text in this model turn, so it trailed the last response."""
+        if self._takes_late_text and self._state.in_model_turn:
+            self._report_text(self._held_text)
+        self._held_text = ""
 
-    def _forget_stray_text(self) -> None:
-        """Text after a turn's end that no audio followed. Added to the last answer, it might never have been heard."""
-        if self._next is _Next.NOTHING:
-            self._early_text = ""
+    def _drop_stray_text(self) -> None:
+        """Drop text that came after a model turn and led to no audio: the caller may never have heard those words."""
+        if self._state.expected is Expected.NOTHING:
+            self._held_text = ""
 
-    def _say(self, response: str, text: str) -> None:
+    def _report_text(self, text: str) -> None:
         if text:
-            self._emit(signals.AgentText(response, _item(response), text))
-
-
-def _item(response: str) -> str:
-    return response + "-audio"
+            self._outbox.append(signals.AgentText(self._response_id, self._item_id, text))
