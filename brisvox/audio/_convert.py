@@ -1,22 +1,15 @@
 """From one audio format to another, by the cheapest route."""
 
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 
-from brisvox._tasks import offload
+from brisvox._loading import load_module
 from brisvox.audio import _g711 as g711
 from brisvox.audio._formats import AudioFormat, Clip
-
-_loaded = False
 
 
 async def load_resampler() -> None:
     """Import numpy off the event loop, where it would stall every call. A G.711 server never needs it."""
-    global _loaded
-    if not _loaded:
-        await offload(partial(import_module, "brisvox.audio._resample"))
-        _loaded = True
+    await load_module("brisvox.audio._resample")
 
 
 class Converter:

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from brisvox.audio import PCM_16K, Clip
+from brisvox.audio._mel import log_mel
 from brisvox.audio._resample import Resampler
 from brisvox.audio._samples import Samples, to_samples
-from brisvox.listening._loading import OnnxModel
-from brisvox.listening._mel import log_mel
+from brisvox.listening._onnx import OnnxModel
 
 _TURN_SAMPLES = 8 * PCM_16K.rate
 

@@ -10,12 +10,13 @@ from functools import partial
 import attrs
 import trio
 
+from brisvox._loading import load_module
 from brisvox._tasks import offload
 from brisvox._types.checks import between
 from brisvox._types.listening import MAX_LOOKBACK
 from brisvox.audio import PCM_8K, PCM_16K, AudioFormat
 from brisvox.errors import BrisvoxError
-from brisvox.listening._loading import ModelSource, OnnxModel, load_module
+from brisvox.listening._onnx import ModelSource, OnnxModel
 from brisvox.listening._vad import Count, Framer, Judged, VadStream
 
 _WINDOW = 0.032

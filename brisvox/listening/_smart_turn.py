@@ -3,10 +3,11 @@
 import attrs
 import trio
 
+from brisvox._loading import load_module
 from brisvox._tasks import offload
 from brisvox._types.checks import between
 from brisvox.audio import Clip
-from brisvox.listening._loading import ModelSource, OnnxModel, load_module
+from brisvox.listening._onnx import ModelSource, OnnxModel
 
 _WAITING_PER_THREAD = 3  # a verdict from further back in the queue would come no sooner than silence
 

@@ -6,10 +6,10 @@ from typing import Protocol
 import _webrtcvad  # the package's Python wrapper only adds a slow look-up of its own version
 import attrs
 
+from brisvox._loading import load_module
 from brisvox._types.checks import between
 from brisvox.audio import PCM_8K, PCM_16K, AudioFormat, Converter, pcm16
 from brisvox.listening._levels import FRAME, NoiseGate, level
-from brisvox.listening._loading import load_module
 
 Judged = Callable[[float, float, bool], None]
 """Takes each frame in order: its start and end, in seconds from the start of the stream, and whether it is voiced."""

@@ -1,6 +1,5 @@
 """What both dialers do alike: check the request, reach the host directly or by proxy, and word each failure."""
 
-import re
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -13,31 +12,30 @@ from websockets.proxy import Proxy, parse_proxy, prepare_connect_request
 from websockets.streams import StreamReader
 from websockets.uri import WebSocketURI, parse_uri
 
+from brisvox.net._checks import is_header_name, is_header_value, split_url
 from brisvox.net._socket import ConnectFailed
 
 MAX_MESSAGE = 16 * 2**20
 OPEN_TIMEOUT = 30.0
-
-_VISIBLE = re.compile(r"[!-~]+")
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-zA-Z]+")
-_HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
 
 # URLs and headers hold keys, and the libraries quote them. So no error here repeats or chains a library's.
 
 
 def check_request(url: str, headers: Mapping[str, str]) -> WebSocketURI:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not is_header_name(name):
             raise ConnectFailed("a header's name has a character that HTTP does not allow", permanent=True)
-        if not _HEADER_VALUE.fullmatch(value):
-            problem = f"the {name} header must be printable ASCII: look for a stray space or line break in it"
+        if not is_header_value(value):
+            problem = (
+                f"the {name} header must be printable ASCII and not empty: look for a stray space or line break"
+            )
             raise ConnectFailed(problem, permanent=True)
     try:
         uri = parse_uri(url)
         uri.host.encode("idna")
     except (InvalidURI, ValueError):
         uri = None
-    if uri is None or not _VISIBLE.fullmatch(uri.host + uri.resource_name):
+    if uri is None or split_url(url, "ws", "wss") is None:
         raise ConnectFailed("the URL must look like wss://host/path or ws://host:port/path", permanent=True)
     if uri.user_info:
         raise ConnectFailed("the URL holds a user name: send credentials in a header instead", permanent=True)

@@ -9,14 +9,13 @@ import attrs
 from brisvox._types.checks import Validator, between, positive
 from brisvox._types.provider import Provider, SessionConfig, SessionListener
 from brisvox.errors import ConfigError, ProviderError
+from brisvox.net._checks import is_retryable
 from brisvox.net._socket import ConnectFailed, Dialer
 from brisvox.net._tls import load_tls_context
 from brisvox.net._websocket import open_websocket
 from brisvox.providers._access import KeyScheme, check_url
 from brisvox.providers._codec import Codec, Json, dump, merged
 from brisvox.providers._session import SocketSession
-
-_WORTH_RETRYING = (408, 409, 425, 429)
 
 
 def one_of(*choices: object) -> Validator:
@@ -106,7 +105,7 @@ class SocketProvider(Provider):
         if status is None:
             return ProviderError(str(failure), permanent=failure.permanent)
         refused = f"the service refused the connection with HTTP {status}"
-        if status >= 500 or status in _WORTH_RETRYING:
+        if is_retryable(status):
             return ProviderError(refused)
         suspect = f"the key ({self._scheme.variable})" if status in (401, 403) else "the url and the model"
         return ProviderError(f"{refused}: check {suspect}", permanent=True)

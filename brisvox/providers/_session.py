@@ -6,6 +6,7 @@ from brisvox._tasks import open_plain_nursery
 from brisvox._types.commands import Command
 from brisvox._types.provider import SessionListener
 from brisvox.errors import ProviderError
+from brisvox.net._keepalive import wait_until_dead
 from brisvox.net._socket import MessageSocket, SocketClosed
 from brisvox.providers._codec import Codec, dump
 
@@ -68,16 +69,5 @@ class SocketSession:
             self._deliver()
 
     async def _cancel_when_dead(self, scope: trio.CancelScope, ping_after: float, pong_timeout: float) -> None:
-        socket, pinged = self._socket, float("-inf")
-        while True:
-            now, heard = trio.current_time(), socket.last_heard
-            if heard >= pinged and now >= heard + ping_after:
-                socket.ping()
-                pinged = now
-            if heard >= pinged:
-                await trio.sleep_until(heard + ping_after)
-            elif now < pinged + pong_timeout:
-                await trio.sleep_until(min(pinged + pong_timeout, now + ping_after))
-            else:
-                scope.cancel()
-                return
+        await wait_until_dead(self._socket, ping_after=ping_after, pong_timeout=pong_timeout)
+        scope.cancel()

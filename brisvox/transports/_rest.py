@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import attrs
 import trio
 
 from brisvox._tasks import offload
 from brisvox.errors import ConfigError, TransportError
+from brisvox.net._checks import is_private, is_visible_ascii, split_url
 from brisvox.net._tls import tls_context
 
 if TYPE_CHECKING:
@@ -18,23 +18,18 @@ if TYPE_CHECKING:
 
 _REQUEST_TIMEOUT, _CONNECT_TIMEOUT = 10.0, 3.0
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_:=+-]{0,255}")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def check_secret(owner: object, field: Any, secret: Any) -> None:
     """An attrs validator whose error does not quote the value."""
-    if not (isinstance(secret, str) and re.fullmatch(r"[!-~]+", secret)):
+    if not is_visible_ascii(secret):
         raise ConfigError(f"{type(owner).__name__}.{field.name} is empty or has stray characters: copy it again")
 
 
 def check_api_url(owner: object, field: Any, url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
-        usable = private and parts.hostname and parts.port != 0 and not parts.username
-    except ValueError:
-        usable = False
-    if not usable:
+    """An attrs validator for a URL to which a carrier's credentials will be sent."""
+    parts = split_url(url, "http", "https")
+    if parts is None or parts.username is not None or not is_private(parts):
         raise ConfigError(f"{type(owner).__name__}.{field.name} must be an https:// URL (or http:// on loopback)")
 
 

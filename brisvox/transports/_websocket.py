@@ -13,6 +13,7 @@ from brisvox._types.caller import CallerInfo
 from brisvox._types.transport import Transport, TransportCapabilities, TransportListener
 from brisvox.errors import TransportError
 from brisvox.net._adopt import as_socket
+from brisvox.net._keepalive import wait_until_dead
 from brisvox.net._socket import MessageSocket, SocketClosed
 from brisvox.transports._limits import KEYS, MAX_MESSAGE, OPENING_MESSAGES, SILENT_LINE, Inflow
 
@@ -84,7 +85,7 @@ class SocketTransport(Transport):
 
     async def run(self, listener: TransportListener) -> None:
         async with open_plain_nursery() as nursery:
-            nursery.start_soon(self._watch_line, nursery.cancel_scope)
+            nursery.start_soon(self._cancel_when_dead, nursery.cancel_scope)
             await self._read(listener)
             nursery.cancel_scope.cancel()
         if self._failure:
@@ -119,12 +120,8 @@ class SocketTransport(Transport):
             if closed.code not in _CLEAN_CLOSES and not self._closed:
                 self._failure = TransportError(f"the caller's connection was lost (close code {closed.code})")
 
-    async def _watch_line(self, reading: trio.CancelScope) -> None:
-        """A line that died without a word would otherwise hold a provider session open."""
-        began = trio.current_time()
-        while (quiet := trio.current_time() - max(began, self._socket.last_heard)) < SILENT_LINE:
-            if quiet >= _PING_AFTER:
-                self._socket.ping()
-            await trio.sleep(_PING_AFTER / 2)
+    async def _cancel_when_dead(self, reading: trio.CancelScope) -> None:
+        """A connection that died without closing would otherwise hold a provider session open."""
+        await wait_until_dead(self._socket, ping_after=_PING_AFTER, pong_timeout=SILENT_LINE - _PING_AFTER)
         self._failure = TransportError(f"nothing came from the caller for {SILENT_LINE:g} s, not even a pong")
         reading.cancel()

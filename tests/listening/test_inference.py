@@ -70,13 +70,20 @@ async def test_a_failed_download_is_explained_and_can_be_retried(runtime, monkey
     def refuse(name, filename):
         raise OSError("403")
 
-    hub = SimpleNamespace(hf_hub_download=refuse)
+    hub = SimpleNamespace(hf_hub_download=refuse, try_to_load_from_cache=lambda name, filename: None)
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
     vad = SileroVad()
     with pytest.raises(ConfigError, match=r"could not download .* from onnx-community/silero-vad .* pass a file"):
         await vad.prepare()
     hub.hf_hub_download = lambda name, filename: "silero.onnx"
     await vad.prepare()
+    assert runtime.loads == 1
+
+
+async def test_a_model_that_was_downloaded_needs_no_network(runtime, monkeypatch):
+    hub = SimpleNamespace(try_to_load_from_cache=lambda name, filename: "silero.onnx")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    await SileroVad().prepare()
     assert runtime.loads == 1
 
 

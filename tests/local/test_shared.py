@@ -6,7 +6,8 @@ import trio
 import trio.testing
 
 from brisvox import ConfigError
-from brisvox.providers.local import LocalModels, _shared as shared, _spectrum as spectrum
+from brisvox._tasks import threads_inline
+from brisvox.providers.local import LocalModels, _shared as shared, _windows as long_speech
 
 
 @pytest.fixture
@@ -57,12 +58,12 @@ async def test_failed_load_is_one_line_and_may_be_tried_again(extra_installed):
 
 async def test_long_work_gives_way_to_another_call_between_pieces(extra_installed, autojump_clock):
     model, order = shared.SharedModel("m", str, str), []
-    model.model = "m"
+    threads_inline.set(True)
 
     async def work(name, pieces, after):
         await trio.sleep(after)
         for _ in range(pieces):
-            async with model.turn():
+            async with model.borrow():
                 order.append(name)
                 await trio.sleep(1)
 
@@ -74,11 +75,11 @@ async def test_long_work_gives_way_to_another_call_between_pieces(extra_installe
 
 
 def test_long_speech_is_cut_at_its_pauses_and_none_is_lost():
-    samples = np.ones(60 * spectrum.RATE, np.float32)
+    samples = np.ones(60 * long_speech.RATE, np.float32)
     for pause in (20, 42):
-        samples[pause * spectrum.RATE : (pause + 1) * spectrum.RATE] = 0
+        samples[pause * long_speech.RATE : (pause + 1) * long_speech.RATE] = 0
 
-    windows = spectrum.split(samples)
+    windows = long_speech.split(samples)
 
     assert np.array_equal(np.concatenate(windows), samples)
     assert [window[-1] for window in windows] == [0, 0, 1]

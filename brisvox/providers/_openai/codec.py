@@ -1,13 +1,13 @@
 """Translates between the Realtime protocol and our commands and signals."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterable
 from typing import assert_never
 
 import msgspec
 import pybase64
 
+from brisvox._containers import BoundedDict
 from brisvox._types import commands, signals
 from brisvox._types.tools import ToolCall
 from brisvox.errors import ProviderError
@@ -52,8 +52,9 @@ class RealtimeCodec(Codec):
         self._serial = itertools.count(1)
         self._requests = _Requests()
         self._active: str | None = None
-        self._calls: dict[str, ToolCall | None] = {}  # the active response's: not yet known to be whole, or passed on
-        self._transcribed: deque[str] = deque(maxlen=16)  # the latest items whose transcript came in deltas
+        # The active response's tool calls. One is held until it is known to be whole, and None once it is signalled.
+        self._calls = BoundedDict[str, ToolCall | None](_MAX_CALLS)
+        self._transcribed = BoundedDict[str, None](16)  # the latest items whose transcript came in deltas
 
     def encode_audio(self, audio: bytes) -> bytes:
         return b'{"type":"input_audio_buffer.append","audio":"%b"}' % pybase64.b64encode(audio)
@@ -140,7 +141,7 @@ class RealtimeCodec(Codec):
 
     def _text(self, event: Event) -> None:
         if event.item_id not in self._transcribed:
-            self._transcribed.append(event.item_id)
+            self._transcribed[event.item_id] = None
         self.signals.append(signals.AgentText(event.response_id, _item_id(event), event.delta))
 
     def _text_done(self, event: Event) -> None:
@@ -149,8 +150,8 @@ class RealtimeCodec(Codec):
 
     def _arguments_done(self, event: Event) -> None:
         # This also comes for a call that a cancel cut short, so it counts only if its response completes.
-        if event.call_id and event.name and len(self._calls) < _MAX_CALLS:
-            self._calls.setdefault(event.call_id, ToolCall(event.call_id, event.name, event.arguments))
+        if event.call_id and event.name and event.call_id not in self._calls:
+            self._calls[event.call_id] = ToolCall(event.call_id, event.name, event.arguments)
 
     def _item_done(self, event: Event) -> None:
         self._pass_on_call(event.response_id, inbound.read_item(event.item))
@@ -164,8 +165,7 @@ class RealtimeCodec(Codec):
             self.signals.append(
                 signals.ToolCalled(response_id, ToolCall(item.call_id, item.name, item.arguments or ""))
             )
-            if item.call_id in self._calls or len(self._calls) < _MAX_CALLS:
-                self._calls[item.call_id] = None
+            self._calls[item.call_id] = None
         else:
             self._calls.pop(item.call_id, None)
 

@@ -42,7 +42,7 @@ class EmbeddedChat:
         await self._shared.loaded()
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
-        async with self._shared.turn() as model:
+        async with self._shared.borrow() as model:
             answer = model.answer(request)
             try:
                 while isinstance(step := await offload(lambda: next(answer)), str):

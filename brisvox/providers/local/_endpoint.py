@@ -1,7 +1,6 @@
 """The chat stage for any OpenAI-compatible endpoint: Ollama, llama.cpp, vLLM, or a hosted one."""
 
 import os
-import ssl
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
@@ -11,6 +10,8 @@ import trio
 
 from brisvox._tasks import offload
 from brisvox.errors import ConfigError, ProviderError
+from brisvox.net._checks import is_retryable, is_visible_ascii, split_url
+from brisvox.net._tls import tls_context
 from brisvox.providers.local._completion import Completion, encode_request
 from brisvox.providers.local._stages import ChatRequest, ChatResult
 
@@ -32,21 +33,16 @@ _REMEDIES = {
 
 
 @cache
-def _tls_context() -> ssl.SSLContext:
+def _load_http_client() -> None:
+    """Do the client's slow imports and build its TLS context, which would stall every call if left to a request."""
     import httpx2
 
-    context = httpx2.create_ssl_context()
-    httpx2.AsyncHTTPTransport(verify=context)  # imports httpcore2, which must not happen during a call
-    return context
+    httpx2.AsyncHTTPTransport(verify=tls_context("https"))  # imports httpcore2
 
 
 def _completions_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        usable = False
-    if not usable:
+    parts = split_url(url, "http", "https")
+    if parts is None:
         raise ConfigError("a chat endpoint's URL must be http:// or https://, such as http://localhost:11434/v1")
     base = parts.path.rstrip("/").removesuffix("/chat/completions") if parts.path.strip("/") else "/v1"
     return parts._replace(path=f"{base}/chat/completions").geturl()
@@ -64,19 +60,19 @@ class ChatEndpoint:
         self._url, self._model, self.model = _completions_url(url), model, model or "default"
         self._label = f"the chat endpoint at {urlsplit(url).netloc.rpartition('@')[2]}"
         key = (os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key).strip()
-        if not (key.isascii() and key.isprintable()):
+        if key and not is_visible_ascii(key):
             raise ConfigError("the chat endpoint's key holds characters that no key has: copy it again")
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
 
     async def prepare(self) -> None:
-        await offload(_tls_context)
+        await offload(_load_http_client)
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
         import httpx2
 
         client = httpx2.AsyncClient(
             headers=self._headers,
-            verify=_tls_context(),
+            verify=tls_context("https"),
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
             trust_env=self._url.startswith("https:"),  # plain HTTP is nearby, and not for a proxy to read
         )
@@ -99,7 +95,7 @@ class ChatEndpoint:
         # A refusal's body is left unread, since it may quote the key or the conversation.
         status = response.status_code
         if status != 200:
-            transient = status in (408, 409, 425, 429) or status >= 500
+            transient = is_retryable(status)
             remedy = _REMEDIES.get(status, "see its log" if transient else "check the URL, and see its log")
             raise ProviderError(f"{self._label} answered HTTP {status}: {remedy}", permanent=not transient)
         if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):

@@ -62,5 +62,5 @@ class Piper:
         await self._shared.loaded()
 
     async def __call__(self, text: str) -> Clip:
-        async with self._shared.turn() as voice:
+        async with self._shared.borrow() as voice:
             return await offload(lambda: voice.speak(text))

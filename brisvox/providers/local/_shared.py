@@ -9,13 +9,13 @@ from typing import Any, Generic, TypeVar
 
 import trio
 
-from brisvox._tasks import offload
+from brisvox._loading import ModelLoader
 from brisvox.errors import ConfigError, missing_extra
 
 M = TypeVar("M")
 
 THREADS = max(1, min(4, (os.cpu_count() or 1) // 2))
-"""For each model. The chat model and the voice run at the same time, and the event loop must not wait for a core."""
+"""Threads for each model: half the cores, because the chat model and the voice run at once, beside the event loop."""
 
 _EXTRA = ("ctranslate2", "huggingface_hub", "jinja2", "piper", "safetensors", "tokenizers")
 
@@ -27,30 +27,33 @@ class SharedModel(Generic[M]):
     """
 
     def __init__(self, name: str, fetch: Callable[[str], Path], load: Callable[[Path], M]) -> None:
-        self._name, self._fetch, self._load = name, fetch, load
+        self._name = name
+        self._fetch = fetch
+        self._loader = ModelLoader(self._fetch_if_installed, load)
         self._queue = trio.lowlevel.RunVar[trio.StrictFIFOLock | None]("model_queue", default=None)
-        self.model: M | None = None
+
+    @property
+    def model(self) -> M | None:
+        """None until it is loaded."""
+        return self._loader.model
 
     async def loaded(self) -> M:
-        if self.model is not None:
-            return self.model
-        async with self.turn() as model:
-            return model
+        """The model, for work that needs no exclusive use of it. Raises ``ConfigError`` if it cannot be loaded."""
+        with _load_errors(self._name):
+            return await self._loader.get()
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[M]:
-        """Keep a turn to a bounded piece of work: other calls are waiting."""
-        if (queue := self._queue.get()) is None:
-            self._queue.set(queue := trio.StrictFIFOLock())
+    async def borrow(self) -> AsyncIterator[M]:
+        """Exclusive use of the model. Do one bounded piece of work with it, since other calls may be waiting."""
+        queue = self._queue.get() or trio.StrictFIFOLock()
+        self._queue.set(queue)
         async with queue:
-            if self.model is None:
-                if not all(map(find_spec, _EXTRA)):
-                    raise missing_extra("running speech models on this machine", "local")
-                with _load_errors(self._name):
-                    # A download is too long to wait for. A load is not, and would abort a process that exits under it.
-                    path = await offload(lambda: self._fetch(self._name), abandon=True)
-                    self.model = await offload(lambda: self._load(path))
-            yield self.model
+            yield await self.loaded()
+
+    def _fetch_if_installed(self) -> Path:
+        if not all(map(find_spec, _EXTRA)):
+            raise missing_extra("running speech models on this machine", "local")
+        return self._fetch(self._name)
 
 
 @contextmanager

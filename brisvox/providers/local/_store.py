@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, errors
 from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 
+from brisvox._loading import hub_file
 from brisvox.errors import ConfigError
 
 _LAYOUT = 1  # raise this when a conversion's output changes
@@ -24,8 +25,7 @@ def fetch(name: str, file: str) -> Path:
             raise missing
         return Path(name, file)
     try:
-        cached = try_to_load_from_cache(name, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, file))
+        return hub_file(name, file)
     except errors.RemoteEntryNotFoundError:
         raise missing from None
     except (errors.HFValidationError, errors.RepositoryNotFoundError):

@@ -38,6 +38,6 @@ class Whisper:
         """The words in a clip of any format and length. Empty if it holds no speech."""
         model, texts = await self._shared.loaded(), []
         for window in await offload(partial(model.windows, clip)):
-            async with self._shared.turn():  # one a window, so that a long clip does not hold up other calls
+            async with self._shared.borrow():  # one a window, so that a long clip does not hold up other calls
                 texts.append(await offload(partial(model.transcribe, window, self._language)))
         return " ".join(filter(None, texts))

@@ -9,10 +9,11 @@ from tokenizers import Tokenizer
 
 from brisvox.audio import PCM_16K, Clip
 from brisvox.audio._convert import convert_clip
+from brisvox.audio._mel import log_mel
 from brisvox.audio._samples import Samples, to_samples
 from brisvox.errors import ConfigError
 from brisvox.providers.local._shared import THREADS
-from brisvox.providers.local._spectrum import RATE, log_mel, split
+from brisvox.providers.local._windows import RATE, split
 
 _SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
@@ -50,8 +51,9 @@ class WhisperModel:
 
     def _decode(self, samples: Samples, language: str, seconds: int) -> tuple[list[int], float, float]:
         """The tokens, the chance that nobody spoke, and the tokens' mean log probability."""
+        padded = np.pad(samples, (0, seconds * RATE - len(samples)))
         [result] = self._model.generate(
-            ctranslate2.StorageView.from_array(log_mel(samples, seconds, self._model.n_mels)[None]),
+            ctranslate2.StorageView.from_array(log_mel(padded, self._model.n_mels)[None]),
             [self.prompt(language)],
             beam_size=1,
             max_length=2 * _token_limit(samples),  # it stops at half of this

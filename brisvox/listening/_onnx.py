@@ -1,24 +1,15 @@
-"""Loading what is heavy, once, off the event loop."""
+"""Finding, loading and running an ONNX model."""
 
 import os
-import threading
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from brisvox._tasks import offload
+from brisvox._loading import ModelLoader, hub_file
 from brisvox.errors import ConfigError, missing_extra
 
 ModelSource = str | os.PathLike[str]
-
-_imported: set[str] = set()  # sys.modules also lists a module that another thread is halfway through
-
-
-async def load_module(name: str) -> None:
-    if name not in _imported:
-        await offload(lambda: import_module(name), abandon=True)
-        _imported.add(name)
 
 
 class OnnxModel:
@@ -26,23 +17,17 @@ class OnnxModel:
 
     def __init__(self, owner: str, source: ModelSource, filename: str, inputs: set[str]) -> None:
         self._owner, self._source, self._filename, self._inputs = owner, source, filename, inputs
-        self._lock = threading.Lock()
-        self._session: Any = None
+        self._loader = ModelLoader(self._find, self._open)
 
     async def prepare(self) -> None:
-        if self._session is None:
-            await offload(self._load, abandon=True)
+        await self._loader.get()
 
     def run(self, **inputs: object) -> Any:
-        """Blocks."""
-        if self._session is None:
+        """The model's outputs. Blocks."""
+        session = self._loader.model
+        if session is None:
             raise ConfigError(f"{self._owner} is not loaded: await its prepare() first")
-        return self._session.run(None, inputs)
-
-    def _load(self) -> None:
-        with self._lock:
-            if self._session is None:
-                self._session = self._open(self._require("onnxruntime"), self._find())
+        return session.run(None, inputs)
 
     def _require(self, module: str) -> ModuleType:
         try:
@@ -51,6 +36,7 @@ class OnnxModel:
             raise missing_extra(self._owner, "listening") from None
 
     def _find(self) -> Path:
+        self._require("onnxruntime")  # before a download that would be of no use without it
         path = Path(self._source)
         if isinstance(self._source, str) and path.suffix != ".onnx" and not (path.is_absolute() or path.exists()):
             return self._download(self._source)
@@ -60,18 +46,21 @@ class OnnxModel:
         return path
 
     def _download(self, name: str) -> Path:
-        hub = self._require("huggingface_hub")
+        self._require("huggingface_hub")
         try:
-            return Path(hub.hf_hub_download(name, self._filename))
+            return hub_file(name, self._filename)
         except Exception as error:  # the hub's errors and its HTTP client's share no base
             raise ConfigError(
                 f"{self._owner} could not download {self._filename} from {name} on Hugging Face "
                 f'({type(error).__name__}): check the name and the network, or pass a file: {self._owner}("model.onnx")'
             ) from error
 
-    def _open(self, runtime: ModuleType, path: Path) -> Any:
+    def _open(self, path: Path) -> Any:
+        runtime = self._require("onnxruntime")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # its pool would spin on the calls' cores
+        # The runtime's thread pools would spin on the cores that calls need.
+        options.intra_op_num_threads = 1
+        options.inter_op_num_threads = 1
         advice = f"{path} is not a model that {self._owner} can run: see docs/listening.md for the right file"
         try:
             session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
