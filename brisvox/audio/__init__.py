@@ -1,6 +1,7 @@
 """Audio formats and conversion. Audio is always mono.
 
-``samples``, ``resample`` and ``files`` import numpy; a call whose ends agree on G.711 never loads them.
+numpy is imported only to change a sample rate or to encode G.711, so a call whose two ends agree on G.711 never loads
+it.
 """
 
 from brisvox.audio._convert import Converter

@@ -13,7 +13,11 @@ async def load_resampler() -> None:
 
 
 class Converter:
-    """Converts one stream. Chunks may be of any size: half a sample waits for the next chunk."""
+    """Converts one stream of audio from the format ``source`` to ``target``.
+
+    The result does not depend on how the stream is cut into chunks. The first converter that changes a rate or encodes
+    G.711 imports numpy, which blocks for a moment.
+    """
 
     def __init__(self, source: AudioFormat, target: AudioFormat) -> None:
         self.source, self.target = source, target
@@ -31,6 +35,7 @@ class Converter:
             self._convert, self._flush = resampler.convert, resampler.flush
 
     def convert(self, audio: bytes) -> bytes:
+        """Convert a chunk of any size. Half a sample, and a few milliseconds if the rate changes, are held back."""
         if self._spare:
             audio, self._spare = self._spare + audio, b""
         if len(audio) % self.source.width:

@@ -13,7 +13,10 @@ MAX_SECONDS = 600
 
 
 def read_clip(path: str | PathLike[str]) -> Clip:
-    """Any file that libsndfile reads (WAV, FLAC, MP3, Ogg, AIFF), of up to ten minutes, mixed to mono."""
+    """Read a WAV, FLAC, MP3, Ogg or AIFF file as PCM16 at its own rate, mixed to mono. Blocks.
+
+    Raises ``ConfigError`` if the file cannot be read, is not audio, or is longer than ten minutes.
+    """
     try:
         with open(path, "rb") as file, soundfile.SoundFile(file) as sound:
             if sound.frames > MAX_SECONDS * sound.samplerate:

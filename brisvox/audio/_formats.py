@@ -12,7 +12,12 @@ _SILENCE = {"pcm16": b"\0\0", "mulaw": b"\xff", "alaw": b"\xd5"}
 
 @attrs.frozen
 class AudioFormat:
-    """Mono audio: little-endian 16-bit PCM, or one of the two G.711 laws."""
+    """What bytes of mono audio mean.
+
+    ``encoding`` is "pcm16" (signed, little-endian), or one of the two G.711 laws, "mulaw" and "alaw". ``rate`` is in
+    samples a second, from 4000 to 384000. Anything else raises ``ConfigError``. ``width``, the bytes in a sample, and
+    ``bytes_per_second`` follow from them.
+    """
 
     encoding: Encoding
     rate: int
@@ -32,6 +37,7 @@ class AudioFormat:
         return round(seconds * self.rate) * self.width
 
     def seconds(self, size: int) -> float:
+        """How long ``size`` bytes of audio last."""
         return size / self.bytes_per_second
 
     def silence(self, size: int) -> bytes:
@@ -40,6 +46,7 @@ class AudioFormat:
 
 
 def pcm16(rate: int) -> AudioFormat:
+    """The format of 16-bit PCM at ``rate`` samples a second, which must be from 4000 to 384000."""
     return AudioFormat("pcm16", rate)
 
 
@@ -49,11 +56,12 @@ PCM_8K, PCM_16K, PCM_24K = pcm16(8000), pcm16(16_000), pcm16(24_000)
 
 @attrs.frozen
 class Clip:
-    """A whole piece of audio with its format."""
+    """A whole piece of audio: its bytes, with no header, and their format."""
 
     audio: bytes = attrs.field(repr=False)
     format: AudioFormat
 
     @property
     def seconds(self) -> float:
+        """How long it lasts."""
         return self.format.seconds(len(self.audio))

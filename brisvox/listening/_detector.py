@@ -16,6 +16,7 @@ from brisvox.listening._vad import Vad
 logger = logging.getLogger(__name__)
 
 Transcriber = Callable[[Clip], Awaitable[str]]
+"""Finds the words in speech over the agent. It must not block, and is cancelled after ``Listening.model_wait``."""
 
 _KEPT = 8.0  # seconds of audio, all that Smart Turn reads
 _LEAD_IN = 0.2  # a VAD misses the soft start of a word
@@ -23,12 +24,18 @@ _STALL = 1.0  # a shorter gap in the audio may be the network's, in the middle o
 
 
 class TurnModel(Protocol):
-    """Tells a pause from the end of a turn. Shared by calls."""
+    """Tells a pause from the end of a turn. Give it as ``Listening(smart_turn=...)``. One object serves every call."""
 
-    async def prepare(self) -> None: ...
+    async def prepare(self) -> None:
+        """Do any slow loading, off the event loop. It is awaited before each call, so repeats must return at once."""
 
     async def is_finished(self, speech: Clip) -> bool | None:
-        """None if the model is too busy to say."""
+        """Whether the caller has finished, or None if the model is too busy to say.
+
+        ``speech`` is the last eight seconds of the turn at most, in the transport's format. Keep blocking work off the
+        event loop. This is cancelled after ``Listening.model_wait``. If it is late or raises, silence alone ends the
+        turn.
+        """
 
 
 class _RecentAudio:
@@ -51,13 +58,13 @@ class _RecentAudio:
         return Clip(bytes(self._audio[first:last]), self._format)
 
 
-class _Adviser:
+class _ModelWorker:
     """Puts questions to one model, one at a time. A newer question replaces one that is still waiting."""
 
     def __init__(
-        self, name: str, model: Callable[[Clip], Awaitable[bool | None]], wait: float, floor: TurnListener
+        self, name: str, model: Callable[[Clip], Awaitable[bool | None]], wait: float, listener: TurnListener
     ) -> None:
-        self._name, self._model, self._wait, self._floor = name, model, wait, floor
+        self._name, self._model, self._wait, self._listener = name, model, wait, listener
         self._next: Question | None = None
         self._asked = trio.Event()
 
@@ -80,33 +87,33 @@ class _Adviser:
                 answer = await self._model(clip)
             except Exception as error:  # noqa: BLE001  the call can do without the answer
                 logger.warning("%s failed with %s", self._name, type(error).__name__)  # its text may quote the caller
-                self._floor.count(f"{self._name}_failed")
+                self._listener.count(f"{self._name}_failed")
                 return None
             if answer is None:
-                self._floor.count(f"{self._name}_overloaded")
+                self._listener.count(f"{self._name}_overloaded")
             return answer
-        self._floor.count(f"{self._name}_late")
+        self._listener.count(f"{self._name}_late")
         return None
 
 
-class _Reporter:
-    """Turns positions in the audio into the engine's "so long ago"."""
+class _ListenerAdapter:
+    """Gives a ``TurnListener`` the finder's positions in the audio as seconds before the end of that audio."""
 
-    def __init__(self, floor: TurnListener, recent: _RecentAudio) -> None:
-        self._floor, self._recent = floor, recent
+    def __init__(self, listener: TurnListener, recent: _RecentAudio) -> None:
+        self._listener, self._recent = listener, recent
 
     @property
     def agent_busy(self) -> bool:
-        return self._floor.agent_busy
+        return self._listener.agent_busy
 
     def turn_started(self, at: float) -> None:
-        self._floor.speech_started(min(self._recent.ago(at), MAX_LOOKBACK))
+        self._listener.speech_started(min(self._recent.ago(at), MAX_LOOKBACK))
 
     def turn_stopped(self, at: float) -> None:
-        self._floor.speech_stopped(self._recent.ago(at))
+        self._listener.speech_stopped(self._recent.ago(at))
 
     def count(self, counter: str, amount: int = 1) -> None:
-        self._floor.count(counter, amount)
+        self._listener.count(counter, amount)
 
 
 class Detector:
@@ -115,25 +122,26 @@ class Detector:
     def __init__(
         self,
         format: AudioFormat,
-        floor: TurnListener,
+        listener: TurnListener,
         rules: Rules,
         vad: Vad,
         transcriber: Transcriber | None,
         turn_model: TurnModel | None,
     ) -> None:
-        words = finished = None
+        words: _ModelWorker | None = None
+        finished: _ModelWorker | None = None
         if transcriber is not None:
 
             async def has_real_word(clip: Clip) -> bool:
                 return rules.has_real_word(await transcriber(clip))
 
-            words = _Adviser("transcriber", has_real_word, rules.model_wait, floor)
+            words = _ModelWorker("transcriber", has_real_word, rules.model_wait, listener)
         if turn_model is not None:
-            finished = _Adviser("smart_turn", turn_model.is_finished, rules.model_wait, floor)
-        self._advisers = [adviser for adviser in (words, finished) if adviser is not None]
-        self._recent = _RecentAudio(format, _KEPT if self._advisers else 0)
-        self._finder = TurnFinder(rules, _Reporter(floor, self._recent), words, finished)
-        self._stream = vad.stream(format, self._finder.judged, floor.count)
+            finished = _ModelWorker("smart_turn", turn_model.is_finished, rules.model_wait, listener)
+        self._workers = [worker for worker in (words, finished) if worker is not None]
+        self._recent = _RecentAudio(format, _KEPT if self._workers else 0)
+        self._finder = TurnFinder(rules, _ListenerAdapter(listener, self._recent), words, finished)
+        self._stream = vad.stream(format, self._finder.frame_judged, listener.count)
         self._stall = max(_STALL, rules.silence)
         self._fed_at = 0.0
         self._flowing = trio.Event()
@@ -147,8 +155,8 @@ class Detector:
     async def run(self) -> None:
         async with open_plain_nursery() as nursery:
             nursery.start_soon(self._stream.run)
-            for adviser in self._advisers:
-                nursery.start_soon(adviser.run, self._recent, self._finder.decide)
+            for worker in self._workers:
+                nursery.start_soon(worker.run, self._recent, self._finder.decide)
             await self._watch_for_stalls()
 
     async def _watch_for_stalls(self) -> None:

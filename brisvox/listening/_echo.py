@@ -1,9 +1,9 @@
 """Telling the agent's echo from the caller, by loudness.
 
-An echo is a weaker copy of something played a moment ago. So whatever its delay and colour, a frame can be echo only
-if it is no louder than the loudest audio lately played, times the line's gain. That holds from the first frame, with
-nothing to converge. For each delay, the gain starts at the worst that we allow for, and falls as the line shows that
-it returns less.
+An echo is a weaker copy of something played a moment ago. The *gain* is the share of the loudness that comes back.
+Whatever the echo's delay and tone, a frame can be echo only if it is no louder than the loudest recent agent audio
+times the gain. This test works from the first frame, with no filter to train. The gain for each delay starts at the
+worst that we allow for, and falls as measurements show that less comes back.
 """
 
 from collections import deque
@@ -15,11 +15,11 @@ from brisvox.listening._levels import FRAME, NoiseGate, level
 _STEP, _STEPS = 0.1, 8  # 600 ms of delay, and some reverberation and jitter
 _WORST_GAIN = 0.55
 _LEAST_GAIN = 0.05
-_MARGIN = 2.0  # a line returns some pitches better than others
+_MARGIN = 2.0  # some pitches come back louder than others
 _REMEMBERED = 16  # measurements of each gain
-_AUDIBLE = 500  # the echo of anything quieter is lost in the line's noise
+_AUDIBLE = 500  # the echo of anything quieter is lost in background noise
 _ONSET = 0.05  # the caller is speaking, not clicking, once they have stood out for this long
-_HOLD = 0.2  # and then their softer sounds pass too
+_HOLD = 0.2  # for this long after the caller has spoken, their softer sounds pass too
 
 
 class _Envelope:

@@ -53,7 +53,7 @@ def _silero_step(model: OnnxModel, memories: Sequence[SileroMemory], windows: Se
 
 
 def turn_features(speech: Clip) -> Samples:
-    """Smart Turn's input: the last eight seconds, padded in front and normalised."""
+    """Smart Turn's input: the last eight seconds, padded at the start and normalised."""
     resampler = Resampler(speech.format, PCM_16K)
     samples = to_samples(resampler.convert(speech.audio) + resampler.flush(), "pcm16")[-_TURN_SAMPLES:]
     samples = np.pad(samples, (_TURN_SAMPLES - len(samples), 0))

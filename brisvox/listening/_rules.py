@@ -31,7 +31,7 @@ class Rules:
     min_speech: float = 0.1
     max_turn: float = 30.0
     max_pause: float = 2.5
-    min_interruption: float = 0.14  # the vowel of a quick "stop" is all that a noisy line lets through
+    min_interruption: float = 0.14  # the vowel of a quick "stop" is all that a noisy call lets through
     model_wait: float = 0.5
     backchannels: tuple[tuple[str, ...], ...] = attrs.field(default=BACKCHANNELS, converter=_phrases)
 

@@ -17,11 +17,11 @@ from brisvox._types.listening import MAX_LOOKBACK
 from brisvox.audio import PCM_8K, PCM_16K, AudioFormat
 from brisvox.errors import BrisvoxError
 from brisvox.listening._onnx import ModelSource, OnnxModel
-from brisvox.listening._vad import Count, Framer, Judged, VadStream
+from brisvox.listening._vad import CountCallback, FrameCallback, Framer, VadStream
 
 _WINDOW = 0.032
-_GATHER = 0.02  # what waiting for other calls' windows may add to a verdict's delay
-_MAX_WAITING = int(MAX_LOOKBACK / _WINDOW)  # then the oldest goes
+_GATHER = 0.02  # seconds for which a batch waits for other calls' windows
+_MAX_WAITING = int(MAX_LOOKBACK / _WINDOW)  # windows of one call; beyond this, its oldest is dropped
 _MAX_TAKEN = 8  # windows of one call in one batch, so that its backlog does not hold up the others
 _RELEASE = 0.7  # speech goes on until its probability falls below this share of the threshold
 
@@ -29,7 +29,7 @@ _RELEASE = 0.7  # speech goes on until its probability falls below this share of
 class _Batcher:
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
-        self._lead = trio.Lock()
+        self._worker_lock = trio.Lock()
         self._thread = trio.CapacityLimiter(1)  # never queues behind the application's threads
         self._waiting: dict[_Stream, None] = {}
         self._work = trio.Event()
@@ -42,7 +42,7 @@ class _Batcher:
         self._waiting.pop(stream, None)
 
     async def serve(self) -> None:
-        async with self._lead:
+        async with self._worker_lock:
             while True:
                 await self._work.wait()
                 await trio.sleep(_GATHER)
@@ -66,12 +66,14 @@ class _Batcher:
 
 
 class _Stream:
-    def __init__(self, batcher: _Batcher, format: AudioFormat, threshold: float, judged: Judged, count: Count) -> None:
+    def __init__(
+        self, batcher: _Batcher, format: AudioFormat, threshold: float, on_frame: FrameCallback, count: CountCallback
+    ) -> None:
         from brisvox.listening._inference import SileroMemory  # loaded by prepare
 
         target = PCM_8K if format.rate <= 8000 else PCM_16K
         self.memory = SileroMemory.blank(target.rate)
-        self._batcher, self._threshold, self._judged, self._count = batcher, threshold, judged, count
+        self._batcher, self._threshold, self._on_frame, self._count = batcher, threshold, on_frame, count
         self._framer = Framer(format, target, _WINDOW)
         self._windows: deque[tuple[float, bytes]] = deque(maxlen=_MAX_WAITING)
         self._voiced = False
@@ -109,8 +111,8 @@ class _Stream:
         try:
             for start, probability in zip(starts, probabilities, strict=True):
                 self._voiced = probability >= self._threshold * (_RELEASE if self._voiced else 1)
-                self._judged(start, start + _WINDOW, self._voiced)
-        except Exception as error:  # noqa: BLE001  this is another call's task
+                self._on_frame(start, start + _WINDOW, self._voiced)
+        except Exception as error:  # noqa: BLE001  this may be running in another call's task
             self.fail(error)
 
     def fail(self, error: Exception) -> None:
@@ -121,9 +123,11 @@ class _Stream:
 
 @attrs.define(eq=False)
 class SileroVad:
-    """A neural VAD, far better than ``WebRtcVad`` at telling noise from speech. Calls that share one are batched.
+    """A neural ``Vad``, far better than ``WebRtcVad`` at telling noise from speech.
 
-    ``model`` is a Hugging Face name or a path. ``threshold`` is the probability at which speech starts.
+    ``model`` is a Hugging Face name, a folder or an ``.onnx`` file. ``threshold`` (default 0.5) is the probability at
+    which speech starts. Calls that share one object are judged in batches, in a thread. If the model fails, every call
+    in that batch fails.
     """
 
     model: ModelSource = "onnx-community/silero-vad"
@@ -136,10 +140,16 @@ class SileroVad:
         self._batcher = trio.lowlevel.RunVar("silero_batcher", default=None)
 
     async def prepare(self) -> None:
+        """Download the model if need be, and load it in a thread. Repeats return at once.
+
+        Raises ``ConfigError`` if the ``listening`` extra is missing, or the model cannot be fetched or read.
+        Cancellation leaves a download running, but waits for a load to finish.
+        """
         await self._onnx.prepare()
         await load_module("brisvox.listening._inference")
 
-    def stream(self, format: AudioFormat, judged: Judged, count: Count) -> VadStream:
+    def stream(self, format: AudioFormat, on_frame: FrameCallback, count: CountCallback) -> VadStream:
+        """A new stream that judges one call's audio in 32 ms frames, shortly after it is fed. Needs ``prepare``."""
         batcher = self._batcher.get() or _Batcher(self._onnx)
         self._batcher.set(batcher)
-        return _Stream(batcher, format, self.threshold, judged, count)
+        return _Stream(batcher, format, self.threshold, on_frame, count)

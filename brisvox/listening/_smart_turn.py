@@ -9,12 +9,17 @@ from brisvox._types.checks import between
 from brisvox.audio import Clip
 from brisvox.listening._onnx import ModelSource, OnnxModel
 
-_WAITING_PER_THREAD = 3  # a verdict from further back in the queue would come no sooner than silence
+_WAITING_PER_THREAD = 3  # with a longer queue, silence would end the turn before the model answered
 
 
 @attrs.define(eq=False)
 class SmartTurn:
-    """Smart Turn v3.2. ``model`` is a Hugging Face name or a path. All calls that share one share its ``threads``."""
+    """A ``TurnModel`` that uses Smart Turn v3.2 to hear whether the caller has finished.
+
+    ``model`` is a Hugging Face name, a folder or an ``.onnx`` file. A turn is finished when the model's probability
+    exceeds ``threshold`` (default 0.5), so a higher one is more patient. All calls that share one object share its
+    ``threads`` (default 1).
+    """
 
     model: ModelSource = "pipecat-ai/smart-turn-v3"
     threshold: float = attrs.field(default=0.5, kw_only=True, validator=between(0.01, 0.99))
@@ -27,11 +32,19 @@ class SmartTurn:
         self._limiter = trio.lowlevel.RunVar("smart_turn_limiter", default=None)
 
     async def prepare(self) -> None:
+        """Download the model if need be, and load it in a thread. Repeats return at once.
+
+        Raises ``ConfigError`` if the ``listening`` extra is missing, or the model cannot be fetched or read.
+        Cancellation leaves a download running, but waits for a load to finish.
+        """
         await self._onnx.prepare()
         await load_module("brisvox.listening._inference")
 
     async def is_finished(self, speech: Clip) -> bool | None:
-        """None, at once, if too many calls are waiting."""
+        """Whether the last eight seconds of ``speech`` end a turn. None, at once, if too many calls are waiting.
+
+        Raises ``ConfigError`` before ``prepare``. Cancellation returns at once, and leaves the thread to finish.
+        """
         from brisvox.listening._inference import finished_probability  # loaded by prepare
 
         limiter = self._limiter.get() or trio.CapacityLimiter(round(self.threads))

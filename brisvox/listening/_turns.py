@@ -8,7 +8,7 @@ from brisvox.listening._rules import Rules
 
 _BRIDGE = 0.09  # a shorter gap, such as the closure before a "p", does not divide a word
 _PAUSE = 0.2  # a model is asked about speech once it has stopped for this long
-_WORDS_EVERY = 0.5  # most backchannels are over by then, and half of one reads as some other word
+_WORDS_EVERY = 0.5  # most backchannels are over by then; half of one would be transcribed as some other word
 _LONGEST_BACKCHANNEL = 1.5
 _SLACK = 1e-6  # times are sums of floats
 
@@ -30,7 +30,7 @@ class Question:
 
 class Ask(Protocol):
     def __call__(self, question: Question) -> None:
-        """Have it settled, later, and then call ``TurnFinder.decide``."""
+        """Put ``question`` to a model without blocking. Once it is settled, call ``TurnFinder.decide``."""
 
 
 class TurnSink(Protocol):
@@ -46,7 +46,7 @@ class TurnSink(Protocol):
 
 @attrs.define
 class _Sound:
-    """Voiced frames with no gap to speak of."""
+    """A run of voiced frames, with no gap longer than ``_BRIDGE``."""
 
     start: float
     end: float
@@ -77,7 +77,7 @@ class TurnFinder:
         self._sound: _Sound | None = None
         self._speech: _Speech | None = None
 
-    def judged(self, start: float, end: float, voiced: bool) -> None:
+    def frame_judged(self, start: float, end: float, voiced: bool) -> None:
         self._now = end
         if voiced:
             self._extend(start, end)
@@ -90,15 +90,15 @@ class TurnFinder:
         if speech is None:
             return
         if not speech.is_turn:
-            self._consider(speech)
+            self._admit_or_drop(speech)
         if speech.is_turn and self._is_over(speech):
             self._close(speech)
 
     def audio_stopped(self) -> None:
-        """No frames are coming to show the silence."""
+        """The caller's audio has stopped arriving, so end their speech without waiting for silent frames."""
         self._sound = None
         if (speech := self._speech) is not None:
-            self._consider(speech, last_chance=True)
+            self._admit_or_drop(speech, last_chance=True)
             if speech.is_turn:
                 self._close(speech)
 
@@ -116,7 +116,7 @@ class TurnFinder:
         # A sound that has only just begun may yet turn out to be more speech.
         return self._sound is None and self._now - speech.end >= seconds - _SLACK
 
-    def _consider(self, speech: _Speech, *, last_chance: bool = False) -> None:
+    def _admit_or_drop(self, speech: _Speech, *, last_chance: bool = False) -> None:
         if speech.is_turn:
             return
         admitted = self._may_interrupt(speech, last_chance) if self._sink.agent_busy else True
@@ -129,7 +129,7 @@ class TurnFinder:
             self._sink.count("backchannels_ignored" if wordless else "short_speech_ignored")
 
     def _may_interrupt(self, speech: _Speech, last_chance: bool) -> bool | None:
-        """None while words are awaited."""
+        """Whether ``speech`` may interrupt the agent. None means that the transcriber has yet to say."""
         long_enough = speech.voiced >= self._rules.min_interruption - _SLACK
         if self._ask_words is None or (long_enough and speech.end - speech.start >= _LONGEST_BACKCHANNEL):
             return long_enough
@@ -145,7 +145,7 @@ class TurnFinder:
         if last_chance:
             return long_enough
         if unasked >= _WORDS_EVERY - _SLACK or self._is_quiet_for(speech, _PAUSE):
-            speech.words = self._put(self._ask_words, speech)
+            speech.words = self._ask(self._ask_words, speech)
         return None
 
     def _is_over(self, speech: _Speech) -> bool:
@@ -155,13 +155,13 @@ class TurnFinder:
         if self._ask_finished is None:
             return self._is_quiet_for(speech, self._rules.silence)
         if speech.finished is None and self._is_quiet_for(speech, min(_PAUSE, self._rules.silence)):
-            speech.finished = self._put(self._ask_finished, speech)
+            speech.finished = self._ask(self._ask_finished, speech)
         if speech.finished is None or speech.finished.is_open(self._now):
             return False
         wait = {True: 0.0, False: self._rules.max_pause, None: self._rules.silence}[speech.finished.answer]
         return self._is_quiet_for(speech, wait)
 
-    def _put(self, ask: Ask, speech: _Speech) -> Question:
+    def _ask(self, ask: Ask, speech: _Speech) -> Question:
         question = Question(speech.start, self._now, self._now + self._rules.model_wait)
         ask(question)
         return question

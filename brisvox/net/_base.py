@@ -9,17 +9,17 @@ from typing import Generic, NoReturn, TypeVar
 import trio
 
 from brisvox.net._backlog import Backlog
-from brisvox.net._socket import Handler, SocketClosed
+from brisvox.net._socket import MessageHandler, SocketClosed
 
 BROKEN = 1006
-CLOSE_TIMEOUT = 0.8  # leaves a busy loop some room within the promised second
+CLOSE_TIMEOUT = 0.8  # ``aclose`` promises one second, and a busy loop may be late
 _MAX_REASON = 123  # bytes: what a close frame holds
 
 T = TypeVar("T")
 
 
 class BaseSocket(ABC, Generic[T]):
-    """A ``MessageSocket`` less its I/O. ``T`` is what its backlog holds.
+    """A ``MessageSocket`` without its I/O. ``T`` is what its backlog holds.
 
     A subclass puts whole messages in ``_inbox`` and calls ``_deliver``. What is in the inbox when the connection
     ends is still delivered, unless we closed it ourselves.
@@ -28,25 +28,28 @@ class BaseSocket(ABC, Generic[T]):
     def __init__(self) -> None:
         self._inbox: deque[tuple[bytes, bool]] = deque()
         self._backlog: Backlog[T] = Backlog()
-        self._handler: Handler | None = None
+        self._handler: MessageHandler | None = None
         self._heard = trio.current_time()
         self._end: tuple[int, str] | None = None
         self._released = False
-        self._turn = trio.Lock()  # held by the reader, then by whoever closes
+        self._reader_lock = trio.Lock()  # held by the reader, then by whoever closes
         self._listening = trio.CancelScope()
 
     @property
     def last_heard(self) -> float:
+        """Trio's time when anything, a pong included, last arrived."""
         return self._heard
 
     async def receive(self) -> tuple[bytes, bool]:
+        """The next message and whether it is binary, or raise ``SocketClosed``. Cancellation loses no message."""
         await trio.lowlevel.checkpoint()
         with self._as_reader(None):
             while not self._inbox:
                 await self._wait()
             return self._inbox.popleft()
 
-    async def read_into(self, handler: Handler) -> NoReturn:
+    async def read_into(self, handler: MessageHandler) -> NoReturn:
+        """Give each message to ``handler`` until cancelled. Raises ``SocketClosed``, or what ``handler`` raised."""
         await trio.lowlevel.checkpoint()
         with self._as_reader(handler):
             while True:
@@ -54,11 +57,12 @@ class BaseSocket(ABC, Generic[T]):
                 await self._wait()
 
     async def aclose(self, code: int = 1000, reason: str = "") -> None:
+        """Close within a second, even when cancelled or when the peer does not answer. Repeating it is harmless."""
         deadline = trio.current_time() + CLOSE_TIMEOUT
         self._inbox.clear()
         self._finish(code, reason.encode(errors="replace")[:_MAX_REASON].decode(errors="ignore"))
         with trio.CancelScope(shield=True):
-            async with self._turn:  # the reader has been woken, and is leaving
+            async with self._reader_lock:  # the reader has been woken, and is leaving
                 if not self._released:
                     self._released = True
                     assert self._end is not None
@@ -77,7 +81,7 @@ class BaseSocket(ABC, Generic[T]):
 
     @abstractmethod
     def _sever(self) -> None:
-        """Drop the connection without a word to the peer."""
+        """Drop the connection without telling the peer."""
 
     def _abort(self) -> None:
         self._finish(BROKEN)
@@ -93,7 +97,7 @@ class BaseSocket(ABC, Generic[T]):
     def _wake(self) -> None:
         self._listening.cancel()
 
-    def _hold(self, item: T, size: int) -> None:
+    def _add_to_backlog(self, item: T, size: int) -> None:
         """Add to the backlog, or end the connection if the peer is too far behind."""
         if not self._backlog.offer(item, size, trio.current_time()):
             self._abort()
@@ -108,18 +112,18 @@ class BaseSocket(ABC, Generic[T]):
             self._wake()
 
     @contextmanager
-    def _as_reader(self, handler: Handler | None) -> Iterator[None]:
+    def _as_reader(self, handler: MessageHandler | None) -> Iterator[None]:
         if self._end is not None and not self._inbox:
             raise SocketClosed(*self._end)
-        if self._turn.locked():
+        if self._reader_lock.locked():
             raise trio.BusyResourceError("another task is already reading this socket")
-        self._turn.acquire_nowait()
+        self._reader_lock.acquire_nowait()
         self._handler = handler
         try:
             yield
         finally:
             self._handler = None
-            self._turn.release()
+            self._reader_lock.release()
 
     async def _wait(self) -> None:
         if self._end is not None:

@@ -26,9 +26,7 @@ def check_request(url: str, headers: Mapping[str, str]) -> WebSocketURI:
         if not is_header_name(name):
             raise ConnectFailed("a header's name has a character that HTTP does not allow", permanent=True)
         if not is_header_value(value):
-            problem = (
-                f"the {name} header must be printable ASCII and not empty: look for a stray space or line break"
-            )
+            problem = f"the {name} header must be printable ASCII and not empty: look for a stray space or line break"
             raise ConnectFailed(problem, permanent=True)
     try:
         uri = parse_uri(url)
@@ -100,7 +98,7 @@ def _proxy_for(uri: WebSocketURI) -> Proxy | None:
 
 async def _tunnel(stream: trio.SocketStream, proxy: Proxy, uri: WebSocketURI) -> None:
     await stream.send_all(prepare_connect_request(proxy, uri, user_agent_header=None))
-    response, _ = await read_response(stream.receive_some)  # nothing is behind it: in TLS the client speaks first
+    response, _ = await read_response(stream.receive_some)  # no bytes follow it, as the client begins TLS
     status = response.status_code
     if not 200 <= status < 300:
         # Not given as ``status``: a proxy's 403 says nothing about the key.

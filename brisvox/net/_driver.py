@@ -14,14 +14,16 @@ from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
 from brisvox.net._poller import watch
 from brisvox.net._tls import Tls
 
-_READ_SIZE = 16 * 1024  # one socket's share of a round
+_READ_SIZE = 16 * 1024  # the most that one socket reads before the poller moves on to the next
 
 SILENT = logging.Logger("brisvox.net.silent", logging.CRITICAL + 1)
 """For the library, which would log headers and payloads. It is outside the hierarchy, so nothing can turn it on."""
 
 
 class DrivenSocket(BaseSocket[memoryview]):
-    """Takes over the socket of ``stream`` after the opening handshake. ``early`` is what came behind that.
+    """Takes over the socket of ``stream`` after the opening handshake.
+
+    ``early`` is the bytes that were read past the handshake.
 
     Trio has already set ``TCP_NODELAY``, and ``TCP_NOTSENT_LOWAT`` at 16 KiB, without which the kernel would swallow
     minutes of audio for a stalled peer before a write blocked.
@@ -73,8 +75,8 @@ class DrivenSocket(BaseSocket[memoryview]):
             self._stop_writing()
             return
         if not self._backlog:
-            self._wake()  # the reader must now watch for room, and keep the backlog's deadline
-        self._hold(memoryview(data)[sent:], len(data) - sent)
+            self._wake()  # the reader must now also wait for the socket to be writable, and for the backlog's deadline
+        self._add_to_backlog(memoryview(data)[sent:], len(data) - sent)
 
     def _drain(self) -> None:
         backlog = self._backlog
@@ -95,7 +97,7 @@ class DrivenSocket(BaseSocket[memoryview]):
             self._write(pong)
 
     def _stop_writing(self) -> None:
-        # The reader finds the end for itself, after the peer's last words, which may say why it left.
+        # The connection is not marked as ended here: the peer's unread messages may say why it left.
         self._backlog.clear()
         with suppress(OSError):
             self._sock.shutdown(socket.SHUT_RDWR)
@@ -106,7 +108,7 @@ class DrivenSocket(BaseSocket[memoryview]):
 
     async def _listen(self) -> None:
         events = EVENT_READ | EVENT_WRITE if self._backlog else EVENT_READ
-        # What we dial is a provider, whose answers and barge-ins a caller would hear late. Callers' audio can queue.
+        # A client socket leads to a provider. Its delay is audible to a caller, so it is read before callers' sockets.
         await watch(self._sock, events, self._on_ready, urgent=self._is_client)
 
     def _on_ready(self, events: int, now: float) -> None:
@@ -159,7 +161,7 @@ class DrivenSocket(BaseSocket[memoryview]):
         if close is not None:
             self._finish(int(close.code), close.reason)
         if close is None and self._backlog:
-            self._owed_pong = frames[-1]  # only the latest ping needs an answer, so a flood of them takes no room
+            self._owed_pong = frames[-1]  # only the latest ping needs an answer, so a flood of them takes no memory
         elif data := b"".join(frames):
             self._write(data)
 
@@ -192,7 +194,7 @@ class DrivenSocket(BaseSocket[memoryview]):
             if reset:  # or the kernel would go on offering stale data to a peer that does not read
                 self._sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             elif self._tls is not None:
-                self._sock.send(self._tls.goodbye())
+                self._sock.send(self._tls.close_notify())
         trio.lowlevel.notify_closing(self._sock)
         self._sock.close()
         # The library's parser is a cycle, so without this its buffer would wait for the collector.

@@ -5,7 +5,8 @@ import time
 import trio
 
 _WINDOW = 0.25
-_BUSY_ABOVE, _CALM_BELOW = 0.6, 0.3  # far apart, because what a busy loop does to save time lowers its share
+# These are far apart because a busy loop batches its audio, which lowers the share.
+_BUSY_ABOVE, _CALM_BELOW = 0.6, 0.3
 
 
 class LoopLoad:

@@ -45,24 +45,28 @@ class MemorySocket(BaseSocket[tuple[bytes, bool]]):
 
     @property
     def congested(self) -> bool:
+        """The other end has stopped reading, and more than 16 KiB has been sent to it."""
         # A burst that the peer's reader will take as soon as it runs is no congestion.
-        return bool(self._backlog) and not (self._peer._reading and self._peer._turn.locked())
+        return bool(self._backlog) and not (self._peer._reading and self._peer._reader_lock.locked())
 
     @property
     def last_heard(self) -> float:
+        """Trio's time when anything, a pong included, last arrived."""
         self._collect_pongs()
         return self._heard
 
     def send(self, *messages: bytes, binary: bool = False) -> None:
+        """Send whole messages in order, as text unless ``binary``. Never blocks and never raises."""
         for message in messages:
             if self.closed:
                 return
-            self._hold((bytes(message), binary), len(message))
+            self._add_to_backlog((bytes(message), binary), len(message))
             self._flush()
             if len(self._backlog) == 1:
                 self._wake()  # the reader now has a deadline to keep
 
     def ping(self) -> None:
+        """Ask for a pong, which comes after the other end's ``pong_delay``."""
         peer, now = self._peer, trio.current_time()
         if self.closed or not peer._reading:
             return
@@ -128,7 +132,7 @@ class MemorySocket(BaseSocket[tuple[bytes, bool]]):
 
 
 def socket_pair() -> tuple[MemorySocket, MemorySocket]:
-    """Two connected ends. Call it inside Trio."""
+    """Two connected ``MessageSocket`` ends that do no I/O, and so work on the mock clock. Call it inside Trio."""
     near, far = MemorySocket(), MemorySocket()
     near._peer, far._peer = far, near
     return near, far

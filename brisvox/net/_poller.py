@@ -17,13 +17,13 @@ OnReady = Callable[[int, float], None]
 
 # Trio can wait on an epoll or kqueue selector, which is itself a descriptor. The other kinds are not.
 _SHAREABLE = hasattr(selectors.DefaultSelector, "fileno")
-_SLICE = 64  # sockets read between two looks at the urgent ones
+_SLICE = 64  # after reading this many ordinary sockets, the poller checks the urgent ones
 
 
 async def watch(sock: socket.socket, events: int, on_ready: OnReady, *, urgent: bool = False) -> None:
     """Call ``on_ready`` once a round while ``sock`` is ready, until cancelled. Raises what it raises.
 
-    A long round of other sockets is interrupted for the ``urgent`` ones.
+    A *round* reads each ready socket once. A long one is interrupted for the ``urgent`` ones.
     """
     if _SHAREABLE:
         await (_current.get() or _Poller()).watch(_Watcher(sock, on_ready), events, urgent)
@@ -62,7 +62,7 @@ class _Poller:
             with suppress(KeyError):  # one that failed is gone already
                 selector.unregister(watcher.descriptor)
             await self._leave()
-            if watcher.error:  # it outranks a cancellation, which will come again
+            if watcher.error:  # raised even in place of a cancellation, which Trio will deliver again
                 raise watcher.error.pop()
 
     async def _leave(self) -> None:

@@ -6,12 +6,16 @@ from typing import NoReturn, Protocol
 
 from brisvox.errors import BrisvoxError
 
-Handler = Callable[[bytes, bool], None]
+MessageHandler = Callable[[bytes, bool], None]
 """Takes one whole message and whether it is binary. A text message arrives as UTF-8 that may not have been checked."""
 
 
 class SocketClosed(BrisvoxError):
-    """The connection is over. ``code`` is the WebSocket close code, or 1006 if it broke, stalled or was reset."""
+    """The connection is over.
+
+    ``code`` is the WebSocket close code, or 1006 if the connection broke, stalled or was reset. ``reason`` is the
+    peer's own text, which may quote a key, so do not log it.
+    """
 
     def __init__(self, code: int, reason: str = "") -> None:
         # The reason is the peer's text and may quote a key, so it stays out of ours.
@@ -22,7 +26,7 @@ class SocketClosed(BrisvoxError):
 class ConnectFailed(BrisvoxError):
     """No connection was made. ``status`` is the HTTP status of a refused upgrade.
 
-    ``permanent`` marks what a retry cannot mend, such as an untrusted certificate.
+    ``permanent`` marks a failure that a retry would repeat, such as an untrusted certificate.
     """
 
     def __init__(self, message: str, *, status: int | None = None, permanent: bool = False) -> None:
@@ -52,9 +56,12 @@ class MessageSocket(Protocol):
         """Ask for a pong, without waiting for it."""
 
     async def receive(self) -> tuple[bytes, bool]:
-        """The next message, for an opening exchange. None is lost between this and ``read_into``."""
+        """The next message and whether it is binary, or raise ``SocketClosed``. Meant for an opening exchange.
 
-    async def read_into(self, handler: Handler) -> NoReturn:
+        No message is lost if this is cancelled, or between this and ``read_into``.
+        """
+
+    async def read_into(self, handler: MessageHandler) -> NoReturn:
         """Give each message to ``handler`` and drain the backlog, until cancelled.
 
         Raises ``SocketClosed``, or what ``handler`` raised; never an exception group. The handler may run in another

@@ -28,7 +28,7 @@ class StreamDriver:
 
     def send(self, data: bytes) -> None:
         if self._direct is not None and not self.backlog:
-            with suppress(OSError):  # a full buffer is the writer's business, and a broken socket the reader's
+            with suppress(OSError):  # write_backlog deals with a full buffer, and read_into with a broken socket
                 data = data[self._direct.send(data) :]
         if data and not self._closed:
             if not self.backlog:
@@ -80,11 +80,11 @@ class StreamDriver:
             finally:
                 self._direct = None
 
-    async def aclose(self, last_words: bytes) -> None:
-        """Send the backlog and ``last_words``, unless a write was left part done, and close within a second."""
+    async def aclose(self, final: bytes) -> None:
+        """Send the backlog and ``final``, unless a write was left part done, and close within a second."""
         if self._closed:
             return
-        unsent, self._closed = bytes(self.backlog) + last_words, True
+        unsent, self._closed = bytes(self.backlog) + final, True
         self.backlog.clear()
         with trio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(*GONE):
             if not self._writing:

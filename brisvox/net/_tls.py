@@ -52,15 +52,15 @@ class Tls:
         self.ended = False
 
     async def handshake(self, stream: trio.SocketStream) -> None:
-        while not self._shake():
+        while not self._advance_handshake():
             await stream.send_all(self._outgoing.read())
             if data := await stream.receive_some(_SLICE):
                 self._incoming.write(data)
             else:
                 self._incoming.write_eof()
-        # Our last flight stays in the outgoing buffer, and leaves with the first write.
+        # Our last handshake message stays in the outgoing buffer, and is sent with the first write.
 
-    def _shake(self) -> bool:
+    def _advance_handshake(self) -> bool:
         try:
             self._session.do_handshake()
         except ssl.SSLWantReadError:
@@ -74,7 +74,7 @@ class Tls:
         return self._outgoing.read()
 
     def decrypt(self, data: bytes) -> bytes:
-        """The text of every record that ``data`` completes. Sets ``ended`` at the peer's goodbye or a bad record."""
+        """The text of every record that ``data`` completes. A close_notify or a bad record sets ``ended``."""
         if len(data) > _SLICE:
             return _in_slices(self.decrypt, data)
         incoming, text = self._incoming, b""
@@ -91,8 +91,8 @@ class Tls:
             self.ended = True
         return text
 
-    def goodbye(self) -> bytes:
-        with suppress(ssl.SSLError):  # it would like the peer's goodbye too
+    def close_notify(self) -> bytes:
+        with suppress(ssl.SSLError):  # raised because the peer's close_notify has not come; we do not wait for it
             self._session.unwrap()
         return self._outgoing.read()
 

@@ -54,7 +54,10 @@ logging.getLogger("trio-websocket").addFilter(_may_be_logged)
 
 
 class TrioWebSocket(BaseSocket[str | bytes | Ping]):
-    """Wraps an open connection, which nothing else may then read or write. Its size limit is the connection's own."""
+    """An open trio-websocket connection, as a ``MessageSocket``.
+
+    Nothing else may then read or write the connection. The limit on a message's size is the connection's own.
+    """
 
     def __init__(self, connection: WebSocketConnection) -> None:
         super().__init__()
@@ -73,19 +76,22 @@ class TrioWebSocket(BaseSocket[str | bytes | Ping]):
 
     @property
     def congested(self) -> bool:
+        """More than 64 KiB is waiting to be sent, or something has waited for more than 0.1 s."""
         return self._backlog.size > _CONGESTED_BYTES or trio.current_time() - self._backlog.since > _CONGESTED_AGE
 
     def send(self, *messages: bytes, binary: bool = False) -> None:
+        """Send whole messages in order, as text unless ``binary``. Never blocks and never raises."""
         for message in messages:
             self._queue(bytes(message) if binary else message.decode(errors="replace"), len(message))
 
     def ping(self) -> None:
+        """Ask for a pong, without waiting for it."""
         self._queue(Ping(), 0)
 
     def _queue(self, item: str | bytes | Ping, size: int) -> None:
         if self._end is not None:
             return
-        self._hold(item, size)
+        self._add_to_backlog(item, size)
         if self._written.is_set():
             # Not in the reader's task: cancelling that would leave half a frame on the wire. This one lasts only as
             # long as the backlog, and closing waits for it.

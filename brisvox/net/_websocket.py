@@ -24,9 +24,14 @@ from brisvox.net._tls import Tls, load_tls_context
 async def open_websocket(
     url: str, headers: Mapping[str, str], *, ssl_context: ssl.SSLContext | None = None, max_message: int = MAX_MESSAGE
 ) -> AsyncIterator[MessageSocket]:
-    """The default ``Dialer``. A ``wss`` URL is verified, and goes by ``HTTPS_PROXY`` unless ``NO_PROXY`` names it.
+    """Connect to a ``ws://`` or ``wss://`` URL with extra ``headers``. This is the default ``Dialer``.
 
-    A message of more than ``max_message`` bytes closes the connection with 1009. Nothing is compressed.
+    Use it as ``async with open_websocket(url, {}) as socket``. Leaving the block closes the socket within a second,
+    even when cancelled. Raises ``ConnectFailed`` if the URL or a header is malformed, the server refuses, or 30 s pass.
+
+    A ``wss`` server is verified with ``ssl_context``: by default against the system's authorities, or ``SSL_CERT_FILE``
+    and ``SSL_CERT_DIR``. It is reached through ``HTTPS_PROXY`` unless ``NO_PROXY`` names it. A message of more than
+    ``max_message`` bytes (default 16 MiB) closes the connection with 1009. Nothing is compressed.
     """
     uri = check_request(url, headers)
     tls = Tls(ssl_context or await load_tls_context(), uri.host) if uri.secure else None

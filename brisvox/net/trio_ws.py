@@ -26,7 +26,10 @@ _READ_SIZE = 16 * 1024
 async def open_trio_websocket(
     url: str, headers: Mapping[str, str], *, ssl_context: ssl.SSLContext | None = None, max_message: int = MAX_MESSAGE
 ) -> AsyncIterator[MessageSocket]:
-    """A ``Dialer`` through trio-websocket. It behaves as ``open_websocket`` does, at several times the CPU."""
+    """A ``Dialer`` through trio-websocket.
+
+    Its arguments, errors and closing are those of ``brisvox.net.open_websocket``. It takes several times the CPU.
+    """
     uri = check_request(url, headers)
     context = ssl_context or await load_tls_context() if uri.secure else None
     async with open_plain_nursery() as nursery, AsyncExitStack() as cleanup:

@@ -1,3 +1,40 @@
+from . import local as local
+from ._access import KeyScheme as KeyScheme
+from ._codec import Codec as Codec
 from ._gemini import GeminiLive as GeminiLive
+from ._interface import (
+    AddHistory as AddHistory,
+    AgentAudio as AgentAudio,
+    AgentAudioDone as AgentAudioDone,
+    AgentText as AgentText,
+    AnswerTools as AnswerTools,
+    CallerText as CallerText,
+    CancelResponse as CancelResponse,
+    Command as Command,
+    CommitTurn as CommitTurn,
+    Provider as Provider,
+    ProviderCapabilities as ProviderCapabilities,
+    ProviderWarning as ProviderWarning,
+    Reconfigure as Reconfigure,
+    RequestRefused as RequestRefused,
+    RequestResponse as RequestResponse,
+    ResponseDone as ResponseDone,
+    ResponseStarted as ResponseStarted,
+    ResponseStatus as ResponseStatus,
+    Session as Session,
+    SessionConfig as SessionConfig,
+    SessionEnding as SessionEnding,
+    SessionListener as SessionListener,
+    Signal as Signal,
+    SpeechStarted as SpeechStarted,
+    SpeechStopped as SpeechStopped,
+    StartTurn as StartTurn,
+    ToolCalled as ToolCalled,
+    ToolCallsWithdrawn as ToolCallsWithdrawn,
+    Truncate as Truncate,
+    TurnCommitted as TurnCommitted,
+    UsageReported as UsageReported,
+)
 from ._openai import OpenAIRealtime as OpenAIRealtime
+from ._remote import SocketProvider as SocketProvider
 from .local import LocalModels as LocalModels

@@ -13,14 +13,23 @@ _CREDENTIAL_HEADERS = frozenset({"authorization", "api-key", "x-api-key", "x-goo
 
 @attrs.frozen
 class KeyScheme:
-    """A vendor's environment variable, and the header in which its key travels."""
+    """How a ``SocketProvider`` finds and sends its API key.
+
+    ``variable`` is the environment variable that holds the key, unless the user passes ``api_key``. The key is sent in
+    the HTTP header named ``header``, after ``prefix``: for example ``KeyScheme("ACME_KEY", "Authorization", "Bearer
+    ")``.
+    """
 
     variable: str
     header: str
     prefix: str = ""
 
     def headers(self, api_key: str | None, custom: Mapping[str, str]) -> dict[str, str]:
-        """The upgrade's headers. The environment's key is left alone if ``custom`` holds a credential."""
+        """The headers to connect with: the key's, and ``custom``.
+
+        The environment's key is not sent if ``custom`` already holds a credential. Raises ``ConfigError`` if there is
+        no key, or if the key or a header has characters that HTTP does not allow.
+        """
         for name, value in custom.items():
             if not is_header_name(name) or not is_header_value(value):
                 raise ConfigError("headers must be strings of printable ASCII, with no line break or outer spaces")

@@ -20,13 +20,21 @@ MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)  # ValueError: bad
 NOTE = "[note] "
 
 _CODE = re.compile(r"(?:[A-Za-z_.]|\[\d{1,3}\]){1,80}")
-_SHORTEST_SECRET = 8  # anything shorter is a placeholder, and would match inside honest codes
+_SHORTEST_SECRET = 8  # anything shorter is a placeholder, and could occur by chance in a real code
 
 
 class Codec(ABC):
-    """One session's translation between wire messages and our commands and signals. No I/O and no clock."""
+    """Translates one session's wire messages into signals, and its commands into wire messages.
 
-    def __init__(self, secrets: Iterable[str]) -> None:
+    A codec does no I/O and reads no clock, so it can be tested with bytes alone. A subclass implements ``decode``,
+    ``encode``, ``encode_audio`` and ``explain_close``, and passes ``secrets``, the strings that ``safe_code`` must
+    never let through, to this class. It reports through two attributes:
+
+      ready: set it to True when the service has accepted the setup. Signals from earlier messages are discarded.
+      signals: append each ``Signal`` for the engine, from ``decode`` or ``encode``. They are delivered in order.
+    """
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.ready = False
         """The service has accepted the setup."""
         self.signals: deque[Signal] = deque()
@@ -34,28 +42,41 @@ class Codec(ABC):
         self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
 
     def receive(self, message: bytes) -> None:
-        """Take whatever the service sent. Raises only ``ProviderError``."""
+        """Call ``decode``, and turn a malformed message into a ``ProviderWarning``. The session calls this."""
         try:
-            self._decode(message)
+            self.decode(message)
         except MALFORMED:
             self.signals.append(ProviderWarning("malformed_message"))
 
     @abstractmethod
-    def _decode(self, message: bytes) -> None: ...
+    def decode(self, message: bytes) -> None:
+        """Handle one whole message from the service. Ignore a message of an unknown kind.
+
+        Raise ``ValueError`` or ``msgspec.DecodeError`` for a malformed message, which the session survives, and
+        ``ProviderError`` to end the session. Any other exception is a bug, and comes out of the provider's ``run``.
+        """
 
     @abstractmethod
-    def encode_audio(self, audio: bytes) -> bytes: ...
+    def encode_audio(self, audio: bytes) -> bytes:
+        """The text message, as UTF-8, that carries this caller audio. It runs for every frame, so keep it cheap."""
 
     @abstractmethod
     def encode(self, command: Command) -> list[Json]:
-        """The messages that carry out ``command``, if it takes any."""
+        """The JSON messages that carry out ``command``, in order. There may be none. Must not raise."""
 
     @abstractmethod
     def explain_close(self, code: int, reason: str) -> ProviderError:
-        """What a close means, in our words: ``reason`` may quote the key or the caller."""
+        """The error for a connection that closed with this WebSocket code, which is 1006 if it broke.
 
-    def _safe(self, code: str) -> str:
-        """A service's code or field path, unless it could be anything else."""
+        Make it permanent if a new session would fail too. Do not copy ``reason`` into it: the service may have quoted
+        the key or the caller there.
+        """
+
+    def safe_code(self, code: str) -> str:
+        """``code`` if it looks like an error code or a field's path and holds no secret, else ``"unrecognised"``.
+
+        Pass any text of the service's through this before it goes into a signal's code or an error.
+        """
         is_code = _CODE.fullmatch(code) and not any(secret in code for secret in self._secrets)
         return code if is_code else "unrecognised"
 

@@ -15,11 +15,11 @@ from brisvox._types.transport import Transport, TransportCapabilities, Transport
 from brisvox.audio import PCM_8K
 from brisvox.errors import TransportError
 from brisvox.net._stream import GONE, StreamDriver
-from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, SILENT_LINE, Inflow
+from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, SILENCE_TIMEOUT, InputMeter
 
 _HEADER = struct.Struct(">BH")  # the frame's type, and the length of its payload
 _END, _UUID, _DIGIT, _AUDIO, _ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
-_FASTER_AUDIO = range(0x11, 0x19)
+_HIGHER_RATE_AUDIO = range(0x11, 0x19)
 
 _FRAME_SECONDS = 0.02
 _FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
@@ -30,11 +30,18 @@ _CAPABILITIES = TransportCapabilities(input_format=PCM_8K, output_format=PCM_8K,
 
 
 class AudioSocketTransport(Transport):
-    """The protocol has no encryption and no authentication: accept it only from a network that you trust."""
+    """A call from Asterisk's AudioSocket, in 8 kHz PCM16. Make one with ``accept``.
+
+    The protocol has no encryption and no authentication: accept it only from a network that you trust.
+    """
 
     @classmethod
     async def accept(cls, stream: trio.abc.Stream, *, within: float = OPENING_TIMEOUT) -> Self:
-        """Wait ``within`` seconds for the call's UUID, or close ``stream`` and raise ``TransportError``."""
+        """Wait up to ``within`` seconds (default 5) for the call's UUID, and return a transport for ``open_call``.
+
+        Raises ``TransportError`` if it is late, or if something else comes first. On any failure, cancellation
+        included, ``stream`` is closed.
+        """
         try:
             with trio.move_on_after(within):
                 return cls(stream, await _read_uuid(stream))
@@ -46,20 +53,23 @@ class AudioSocketTransport(Transport):
     def __init__(self, stream: trio.abc.Stream, call: uuid.UUID) -> None:
         super().__init__(_CAPABILITIES, CallerInfo(transport="audiosocket", carrier_call_id=str(call)))
         self._stream = StreamDriver(stream)
-        self._inflow = Inflow(PCM_8K)
+        self._meter = InputMeter(PCM_8K)
         self._unread = bytearray()
         self._spare = b""  # less than a frame of the engine's audio
         self._idle_at = trio.current_time() + _IDLE_AFTER
 
     @property
     def congested(self) -> bool:
+        """At least 200 ms of audio is waiting for Asterisk to read it."""
         return len(self._stream.backlog) >= _CONGESTED
 
     @property
     def counters(self) -> Mapping[str, int]:
-        return self._inflow.counters
+        """What was dropped or repaired, by name, for the call's report."""
+        return self._meter.counters
 
     async def run(self, listener: TransportListener) -> None:
+        """Deliver what the caller sends until they hang up. A fault or a long silence is a ``TransportError``."""
         with suppress(_HungUp):
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._stream.write_backlog)
@@ -69,6 +79,7 @@ class AudioSocketTransport(Transport):
                 nursery.cancel_scope.cancel()
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        """Send audio in 20 ms frames, which are dropped if a second's worth is waiting. ``mark`` is ignored."""
         if audio:
             self._idle_at = trio.current_time() + _IDLE_AFTER
         audio = self._spare + audio
@@ -79,9 +90,10 @@ class AudioSocketTransport(Transport):
                 # In one piece: Asterisk hangs up on a pause of 5 ms inside a frame.
                 self._stream.send(_audio_frame(audio[start : start + _FRAME_SIZE]))
             else:
-                self._inflow.counters["unsent_frames"] += 1
+                self._meter.counters["unsent_frames"] += 1
 
     async def aclose(self) -> None:
+        """Return the call to the dialplan, and close within a second, even when cancelled. Harmless to repeat."""
         await self._stream.aclose((self._padded_tail() if self._spare else b"") + _HEADER.pack(_END, 0))
 
     def _receive(self, listener: TransportListener, data: bytes, now: float) -> None:
@@ -91,7 +103,7 @@ class AudioSocketTransport(Transport):
         self._fill_pause(now)
 
     def _deliver(self, listener: TransportListener, kind: int, payload: bytes) -> None:
-        self._inflow.admit(len(payload), len(payload))
+        self._meter.admit(len(payload), len(payload))
         if kind == _AUDIO and payload:
             listener.audio(payload)
         elif kind == _END:
@@ -100,13 +112,13 @@ class AudioSocketTransport(Transport):
             listener.digit(digit)
         elif kind == _ERROR:
             raise TransportError("Asterisk reported an error: see its log")
-        elif kind in _FASTER_AUDIO:
+        elif kind in _HIGHER_RATE_AUDIO:
             raise TransportError("Asterisk sent audio above 8 kHz: use the AudioSocket() dialplan application")
         else:
-            self._inflow.malformed()
+            self._meter.malformed()
 
     def _fill_pause(self, now: float) -> None:
-        """Silence goes out on the beat of the caller's frames. It never catches up: speech would queue behind it."""
+        """Send one frame of silence if one is due. Missed frames are not made up: speech would queue behind them."""
         if now >= self._idle_at and not self._stream.backlog:
             self._idle_at = max(self._idle_at + _FRAME_SECONDS, now + _FRAME_SECONDS / 2)
             self._stream.send(self._padded_tail())
@@ -116,8 +128,8 @@ class AudioSocketTransport(Transport):
         while True:
             await trio.sleep(_KEEP_ALIVE)
             now, stream = trio.current_time(), self._stream
-            if now >= stream.last_heard + SILENT_LINE:
-                raise TransportError(f"nothing came from Asterisk for {SILENT_LINE:g} s")
+            if now >= stream.last_heard + SILENCE_TIMEOUT:
+                raise TransportError(f"nothing came from Asterisk for {SILENCE_TIMEOUT:g} s")
             if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
                 raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
             self._fill_pause(now)

@@ -17,7 +17,7 @@ from brisvox.transports._websocket import UNREADABLE, Connection, SocketTranspor
 RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 88_200, 96_000)
 MAX_TEXT = 2000
 _TEXT_COST = 1.0  # a typed message makes the model answer, so it counts as this many seconds of audio
-_NOT_TAKEN = 4000, "The agent cannot take this call. The server's log may say why."
+_NEVER_STARTED = 4000, "The agent cannot take this call. The server's log may say why."
 
 
 class _Message(msgspec.Struct):
@@ -32,13 +32,21 @@ _decode = msgspec.json.Decoder(_Message).decode
 
 
 class BrowserTransport(SocketTransport):
-    """A caller who is also shown the call: its transcript, and the names and outcomes of its tool calls."""
+    """A call from a browser, or any WebSocket client, in PCM16 at the client's rate. Make one with ``accept``.
+
+    The caller can also type, and is shown the transcript and the names and outcomes of tool calls. Tool arguments, tool
+    results and error texts stay on the server. ``docs/browser.md`` gives the protocol.
+    """
 
     @classmethod
     async def accept(cls, connection: Connection, *, within: float = OPENING_TIMEOUT) -> Self:
-        """Wait ``within`` seconds for the client's hello, or close ``connection`` and raise ``TransportError``.
+        """Wait up to ``within`` seconds (default 5) for the client's hello, and return a transport for ``open_call``.
 
-        Authenticate the upgrade request first: nothing here does.
+        ``connection`` is an open trio-websocket connection or ``MessageSocket``. Authenticate its upgrade request
+        first: nothing here does.
+
+        Raises ``TransportError`` if the call does not start in time, or its opening is malformed. On any failure,
+        cancellation included, the connection is closed.
         """
         return await read_opening(connection, cls._begin, within)
 
@@ -54,56 +62,59 @@ class BrowserTransport(SocketTransport):
     def __init__(self, socket: MessageSocket, rate: int) -> None:
         capabilities = TransportCapabilities(input_format=pcm16(rate), output_format=pcm16(rate), keypad=True)
         super().__init__(socket, capabilities, CallerInfo(transport="browser"))
-        self._taken = False
+        self._started = False
         self.watchers.append(self._show)
-        self._tell({"type": "ready", "rate": rate, "call_id": self.call_id})
+        self._send_json({"type": "ready", "rate": rate, "call_id": self.call_id})
 
     async def run(self, listener: TransportListener) -> None:
-        self._taken = True
+        """Deliver what the caller sends until they hang up. A lost connection or a limit is a ``TransportError``."""
+        self._started = True
         await super().run(listener)
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        """Send PCM16 audio, then ``mark``, which the client echoes when playback reaches it. Never blocks."""
         if audio:
             self._socket.send(audio, binary=True)
         if mark is not None:
-            self._tell({"type": "mark", "name": mark})
+            self._send_json({"type": "mark", "name": mark})
 
     def clear(self) -> None:
-        self._tell({"type": "clear"})
+        """Tell the client to drop the audio that it has not played."""
+        self._send_json({"type": "clear"})
 
-    def _farewell(self) -> tuple[int, str]:
-        return super()._farewell() if self._taken else _NOT_TAKEN
+    def _close_code_and_reason(self) -> tuple[int, str]:
+        return super()._close_code_and_reason() if self._started else _NEVER_STARTED
 
     def _show(self, event: CallEvent) -> None:
         if message := caption(event):
-            self._tell(message)
+            self._send_json(message)
 
-    def _tell(self, message: dict[str, object]) -> None:
+    def _send_json(self, message: dict[str, object]) -> None:
         try:
             self._socket.send(msgspec.json.encode(message))
         except UnicodeEncodeError:  # half of a surrogate pair
-            self._inflow.counters["unsent_captions"] += 1
+            self._meter.counters["unsent_captions"] += 1
 
     def _receive(self, listener: TransportListener, data: bytes, binary: bool) -> None:
-        self._inflow.admit(len(data), len(data) if binary else 0)
+        self._meter.admit(len(data), len(data) if binary else 0)
         if not binary:
-            self._signal(listener, _parse(data))
+            self._deliver_control(listener, _parse(data))
         elif data:
             listener.audio(data)
 
-    def _signal(self, listener: TransportListener, message: _Message | None) -> None:
+    def _deliver_control(self, listener: TransportListener, message: _Message | None) -> None:
         match message:
             case _Message(type="mark", name=str(name)):
                 listener.mark(name)
             case _Message(type="digit", digit=str(digit)):
-                self._press(listener, digit)
+                self._deliver_digit(listener, digit)
             case _Message(type="text", text=str(text)) if text.strip() and len(text) <= MAX_TEXT:
-                self._inflow.admit(0, self.capabilities.input_format.size(_TEXT_COST))
+                self._meter.admit(0, self.capabilities.input_format.size(_TEXT_COST))
                 listener.text(text)
             case None | _Message(type="mark" | "digit" | "text"):
-                self._inflow.malformed()
+                self._meter.malformed()
             case _:
-                self._inflow.counters["unknown_messages"] += 1
+                self._meter.counters["unknown_messages"] += 1
 
 
 def _parse(data: bytes) -> _Message | None:

@@ -4,7 +4,7 @@ from brisvox._types import events
 
 
 def caption(event: events.CallEvent) -> dict[str, object] | None:
-    """The message for ``event``, or None if the caller has no business with it."""
+    """The message for ``event``, or None if the caller should not see it."""
     match event:
         case events.ProviderConnected(provider, model):
             return {"type": "connected", "provider": provider, "model": model}

@@ -76,49 +76,69 @@ def _quoted(text: str) -> str:
 
 
 class CarrierStream(SocketTransport):
-    """``address`` is the JSON member, with its comma, by which outgoing messages name the stream."""
+    """What the carriers' transports share.
+
+    ``call`` is the phone call in the carrier's API, if we have credentials for it. ``stream_field`` is the JSON member,
+    with its comma, by which outgoing messages name the stream.
+    """
 
     def __init__(
-        self, socket: MessageSocket, caller: CallerInfo, heard: AudioFormat, call: Resource | None, address: bytes = b""
+        self,
+        socket: MessageSocket,
+        caller: CallerInfo,
+        input_format: AudioFormat,
+        call: Resource | None,
+        stream_field: bytes = b"",
     ) -> None:
-        capabilities = TransportCapabilities(input_format=heard, output_format=MULAW, keypad=True, transfer=bool(call))
+        capabilities = TransportCapabilities(
+            input_format=input_format, output_format=MULAW, keypad=True, transfer=bool(call)
+        )
         super().__init__(socket, capabilities, caller)
-        self._call, self._address = call, address
+        self._call, self._stream_field = call, stream_field
         self._transferring = trio.Lock()
-        self._ours = True  # until the caller leaves or is transferred, the phone call is ours to end
+        self._owns_call = True  # we must end the phone call, unless the caller leaves or is transferred
 
     async def run(self, listener: TransportListener) -> None:
+        """Deliver what the caller sends until they hang up. A lost connection or a limit is a ``TransportError``."""
         try:
             await super().run(listener)
-            self._ours = False
+            self._owns_call = False
         except TransportError:
             await self._transfer_settled()
-            if self._ours:
+            if self._owns_call:
                 raise
         else:
             await self._transfer_settled()
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
+        """Send mu-law audio, then ``mark``, which the carrier echoes when playback reaches it. Never blocks."""
         messages = []
         if audio:
-            messages.append(b'{"event":"media",%b"media":{"payload":"%b"}}' % (self._address, b64encode(audio)))
+            messages.append(b'{"event":"media",%b"media":{"payload":"%b"}}' % (self._stream_field, b64encode(audio)))
         if mark is not None:
-            messages.append(b'{"event":"mark",%b"mark":{"name":%b}}' % (self._address, msgspec.json.encode(mark)))
+            messages.append(b'{"event":"mark",%b"mark":{"name":%b}}' % (self._stream_field, msgspec.json.encode(mark)))
         if messages:
             self._socket.send(*messages)
 
     def clear(self) -> None:
-        self._socket.send(b'{%b"event":"clear"}' % self._address)
+        """Drop the audio that the carrier has not played."""
+        self._socket.send(b'{%b"event":"clear"}' % self._stream_field)
 
     async def transfer(self, number: str) -> None:
+        """Ask the carrier to send the caller to ``number``. The request has 10 s, and is never retried.
+
+        Raises ``ConfigError`` unless ``number`` is in E.164 form, such as +15550100. Raises ``TransportError`` without
+        an account, or if the request fails; the call then goes on. After a timeout or a cancellation, the carrier may
+        still act on the request.
+        """
         if self._call is None:
             raise TransportError("a transfer needs the carrier's credentials: accept the stream with an account")
         checked_number(number)
         async with self._transferring:
-            if not self._ours:
+            if not self._owns_call:
                 raise TransportError("the call has already ended or been transferred")
             await self._request_transfer(self._call, number)
-            self._ours = False
+            self._owns_call = False
 
     @abstractmethod
     async def _request_transfer(self, call: Resource, number: str) -> None:
@@ -135,27 +155,27 @@ class CarrierStream(SocketTransport):
             media = message.media
             audio = b64decode(media.payload, None, True) if media else b""
         except UNREADABLE:
-            self._inflow.admit(len(data), 0)
-            self._inflow.malformed()
+            self._meter.admit(len(data), 0)
+            self._meter.malformed()
             return
-        self._inflow.admit(len(data), len(audio))
+        self._meter.admit(len(data), len(audio))
         if media is None:
-            self._signal(listener, message)
+            self._deliver_control(listener, message)
         elif media.track == "inbound":
-            self._hear(listener, audio, media)
+            self._deliver_audio(listener, audio, media)
 
-    def _hear(self, listener: TransportListener, audio: bytes, media: Media) -> None:
+    def _deliver_audio(self, listener: TransportListener, audio: bytes, media: Media) -> None:
         if audio:
             listener.audio(audio)
 
-    def _signal(self, listener: TransportListener, message: _Message) -> None:
+    def _deliver_control(self, listener: TransportListener, message: _Message) -> None:
         if message.mark:
             listener.mark(message.mark.name)
         elif message.dtmf:
-            self._press(listener, message.dtmf.digit)
+            self._deliver_digit(listener, message.dtmf.digit)
         elif message.event == "stop":
             raise CallerLeft
         elif message.event in ("media", "mark", "dtmf"):
-            self._inflow.malformed()
+            self._meter.malformed()
         else:
-            self._inflow.counters["carrier_errors" if message.event == "error" else "unknown_messages"] += 1
+            self._meter.counters["carrier_errors" if message.event == "error" else "unknown_messages"] += 1

@@ -9,7 +9,7 @@ from brisvox.errors import TransportError
 
 OPENING_TIMEOUT = 5.0
 OPENING_MESSAGES = 8
-SILENT_LINE = 30.0
+SILENCE_TIMEOUT = 30.0
 MAX_MESSAGE = 64 * 1024
 MAX_MALFORMED = 50
 MAX_SPEED = 1.5
@@ -22,7 +22,7 @@ LEAST_COST = 0.0025
 KEYS = frozenset("0123456789*#ABCD")
 
 
-class Inflow:
+class InputMeter:
     """Meters one caller's messages, and keeps the transport's counters.
 
     The allowance is kept in bytes of audio. The clock is read only when it runs out, every few hundred frames.
@@ -36,9 +36,9 @@ class Inflow:
         self._refilled = trio.current_time()
 
     def admit(self, message: int, audio: int) -> None:
-        """Charge for ``message`` bytes that carry, or are as dear as, ``audio`` bytes of audio."""
+        """Charge for ``message`` bytes that carry, or cost as much as, ``audio`` bytes of audio."""
         cost = audio if audio > self._least else self._least
-        # An honest message is under four times its audio, so only padding is charged by its own size.
+        # A normal message is under four times the size of its audio. A larger one is padded, and pays for its size.
         self._allowance -= cost if message < 4 * cost else message // 4
         if message > MAX_MESSAGE:
             raise TransportError(f"the caller sent a message of {message} bytes; the limit is {MAX_MESSAGE}")

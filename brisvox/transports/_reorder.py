@@ -6,8 +6,8 @@ _DEPTH = 4  # at 20 ms a chunk, a lost one holds the rest up for 80 ms
 _RESTART = 100  # a number this far back is a new sequence, not a late chunk
 
 
-class Reorder:
-    """A chunk that comes in its turn passes at once. Only one that has overtaken another waits, and not for long."""
+class ReorderBuffer:
+    """A chunk that arrives in order passes at once. One that is early waits, until a few more have arrived."""
 
     def __init__(self, counters: Counter[str]) -> None:
         self._counters = counters

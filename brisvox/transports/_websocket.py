@@ -1,4 +1,4 @@
-"""What every transport over a WebSocket does alike: opening, reading, noticing a dead line, and closing."""
+"""What every transport over a WebSocket does alike: opening, reading, noticing a dead peer, and closing."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from brisvox.errors import TransportError
 from brisvox.net._adopt import as_socket
 from brisvox.net._keepalive import wait_until_dead
 from brisvox.net._socket import MessageSocket, SocketClosed
-from brisvox.transports._limits import KEYS, MAX_MESSAGE, OPENING_MESSAGES, SILENT_LINE, Inflow
+from brisvox.transports._limits import KEYS, MAX_MESSAGE, OPENING_MESSAGES, SILENCE_TIMEOUT, InputMeter
 
 if TYPE_CHECKING:
     from trio_websocket import WebSocketConnection
@@ -28,7 +28,7 @@ UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 _NORMAL, _POLICY_VIOLATION = 1000, 1008
 _CLEAN_CLOSES = (_NORMAL, 1001, 1005)  # also "going away", as from a closed tab, and a close frame with no code
-_PING_AFTER = SILENT_LINE / 3
+_PING_AFTER = SILENCE_TIMEOUT / 3
 
 
 class CallerLeft(Exception):
@@ -61,7 +61,7 @@ async def _offer_messages(socket: MessageSocket, begin: Callable[[MessageSocket,
 
 
 def _close_frame(error: BaseException | None) -> tuple[int, str]:
-    # Our error texts are ASCII, and a close frame has room for 123 bytes of reason.
+    # Our error texts are ASCII, and a close frame holds 123 bytes of reason.
     return (_POLICY_VIOLATION, str(error)[:123]) if isinstance(error, TransportError) else (_NORMAL, "")
 
 
@@ -71,19 +71,22 @@ class SocketTransport(Transport):
     def __init__(self, socket: MessageSocket, capabilities: TransportCapabilities, caller: CallerInfo) -> None:
         super().__init__(capabilities, caller)
         self._socket = socket
-        self._inflow = Inflow(capabilities.input_format)
+        self._meter = InputMeter(capabilities.input_format)
         self._failure: TransportError | None = None
         self._closed = False
 
     @property
     def congested(self) -> bool:
+        """The caller's side is not keeping up, so audio should be held back."""
         return self._socket.congested
 
     @property
     def counters(self) -> Mapping[str, int]:
-        return self._inflow.counters
+        """What was dropped or repaired, by name, for the call's report."""
+        return self._meter.counters
 
     async def run(self, listener: TransportListener) -> None:
+        """Deliver what the caller sends until they hang up. A lost connection or a limit is a ``TransportError``."""
         async with open_plain_nursery() as nursery:
             nursery.start_soon(self._cancel_when_dead, nursery.cancel_scope)
             await self._read(listener)
@@ -92,10 +95,11 @@ class SocketTransport(Transport):
             raise self._failure
 
     async def aclose(self) -> None:
+        """Close the connection within a second, even when cancelled. Never raises, and is harmless to repeat."""
         self._closed = True
-        await self._socket.aclose(*self._farewell())
+        await self._socket.aclose(*self._close_code_and_reason())
 
-    def _farewell(self) -> tuple[int, str]:
+    def _close_code_and_reason(self) -> tuple[int, str]:
         """The code and reason to close with."""
         return _close_frame(self._failure)
 
@@ -103,11 +107,11 @@ class SocketTransport(Transport):
     def _receive(self, listener: TransportListener, data: bytes, binary: bool) -> None:
         """Admit one message and deliver it."""
 
-    def _press(self, listener: TransportListener, digit: str) -> None:
+    def _deliver_digit(self, listener: TransportListener, digit: str) -> None:
         if digit in KEYS:
             listener.digit(digit)
         else:
-            self._inflow.malformed()
+            self._meter.malformed()
 
     async def _read(self, listener: TransportListener) -> None:
         try:
@@ -122,6 +126,6 @@ class SocketTransport(Transport):
 
     async def _cancel_when_dead(self, reading: trio.CancelScope) -> None:
         """A connection that died without closing would otherwise hold a provider session open."""
-        await wait_until_dead(self._socket, ping_after=_PING_AFTER, pong_timeout=SILENT_LINE - _PING_AFTER)
-        self._failure = TransportError(f"nothing came from the caller for {SILENT_LINE:g} s, not even a pong")
+        await wait_until_dead(self._socket, ping_after=_PING_AFTER, pong_timeout=SILENCE_TIMEOUT - _PING_AFTER)
+        self._failure = TransportError(f"nothing came from the caller for {SILENCE_TIMEOUT:g} s, not even a pong")
         reading.cancel()

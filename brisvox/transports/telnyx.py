@@ -16,8 +16,10 @@ from brisvox.net._socket import MessageSocket
 from brisvox.transports import _rest as rest
 from brisvox.transports._carrier import CarrierStream, Media, read_start, stream_markup
 from brisvox.transports._limits import OPENING_TIMEOUT
-from brisvox.transports._reorder import Reorder
+from brisvox.transports._reorder import ReorderBuffer
 from brisvox.transports._websocket import Connection, read_opening
+
+__all__ = ["TelnyxAccount", "TelnyxTransport", "stream_texml"]
 
 API_URL = "https://api.telnyx.com"
 _FORMATS = {("PCMU", 8000, 1): MULAW, ("PCMA", 8000, 1): ALAW}
@@ -27,7 +29,11 @@ _HANG_UP_TIMEOUT = 2.0
 
 @attrs.frozen
 class TelnyxAccount:
-    """What hanging up and transferring need."""
+    """The credentials with which a ``TelnyxTransport`` hangs up and transfers calls.
+
+    ``api_url`` must be ``https://``, or ``http://`` on loopback. An unusable value raises ``ConfigError``, which does
+    not quote it.
+    """
 
     api_key: str = attrs.field(repr=False, validator=rest.check_secret)
     api_url: str = attrs.field(default=API_URL, validator=rest.check_api_url)
@@ -52,15 +58,23 @@ class _StartMessage(msgspec.Struct):
 
 
 class TelnyxTransport(CarrierStream):
-    """A two-way stream in RTP mode with PCMU towards the caller. The caller's audio may be in either G.711 law."""
+    """A call on a two-way Telnyx stream in RTP mode. Make one with ``accept``.
+
+    The agent's audio is mu-law. The caller's may be in either G.711 law, and is put back in order.
+    """
 
     @classmethod
     async def accept(
         cls, connection: Connection, *, account: TelnyxAccount | None = None, within: float = OPENING_TIMEOUT
     ) -> Self:
-        """Wait ``within`` seconds for the stream to start, or close ``connection`` and raise ``TransportError``.
+        """Wait up to ``within`` seconds (default 5) for the stream to start, and return a transport for ``open_call``.
 
-        Authenticate the upgrade request first: nothing here does.
+        ``connection`` is an open trio-websocket connection or ``MessageSocket``. Authenticate its upgrade request
+        first: nothing here does. Without ``account``, the call cannot be transferred, and may stay connected after the
+        transport closes.
+
+        Raises ``TransportError`` if the call does not start in time, or its opening is malformed. On any failure,
+        cancellation included, the connection is closed.
         """
         return await read_opening(connection, partial(cls._begin, account), within)
 
@@ -71,8 +85,8 @@ class TelnyxTransport(CarrierStream):
 
     def __init__(self, socket: MessageSocket, start: _Start, account: TelnyxAccount | None) -> None:
         offered = start.media_format
-        heard = _FORMATS.get((offered.encoding.upper(), offered.sample_rate, offered.channels))
-        if heard is None:
+        input_format = _FORMATS.get((offered.encoding.upper(), offered.sample_rate, offered.channels))
+        if input_format is None:
             raise TransportError("the stream is not mono G.711 at 8000 Hz: allow only PCMU and PCMA on the connection")
         caller = CallerInfo(
             transport="telnyx",
@@ -81,12 +95,13 @@ class TelnyxTransport(CarrierStream):
             carrier_call_id=start.call_control_id,
             parameters=start.custom_parameters or {},
         )
-        super().__init__(socket, caller, heard, _call_resource(account, start) if account else None)
-        self._reorder = Reorder(self._inflow.counters)
+        super().__init__(socket, caller, input_format, _call_resource(account, start) if account else None)
+        self._reorder = ReorderBuffer(self._meter.counters)
         self._short = b""
 
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
-        # Telnyx refuses a chunk under 20 ms. One waits for more, unless a mark says that it must play now.
+        """Send mu-law audio, then ``mark``. Less than 20 ms is held for more audio, or padded if a mark follows."""
+        # Telnyx refuses a chunk under 20 ms. A shorter one waits for more audio, or is padded if a mark follows it.
         audio, self._short = self._short + audio, b""
         if mark is None and len(audio) < _SHORTEST_CHUNK:
             self._short = audio
@@ -94,29 +109,34 @@ class TelnyxTransport(CarrierStream):
             super().send_audio(audio and audio.ljust(_SHORTEST_CHUNK, MULAW.silence(1)), mark)
 
     def clear(self) -> None:
+        """Drop the audio that Telnyx has not played."""
         self._short = b""
         super().clear()
 
     async def aclose(self) -> None:
+        """Close the stream and, with an account, hang up unless the caller left or was transferred.
+
+        Takes three seconds at most, even when cancelled. Never raises, and is harmless to repeat.
+        """
         # Closing the socket is not documented to end the phone call.
-        call, self._ours = self._call if self._ours else None, False
+        call, self._owns_call = self._call if self._owns_call else None, False
         with trio.CancelScope(shield=True):
             await super().aclose()
             try:
                 if call:
                     await call.post("/actions/hangup", b"{}", within=_HANG_UP_TIMEOUT)
             except TransportError:
-                self._inflow.counters["unconfirmed_hang_ups"] += 1
+                self._meter.counters["unconfirmed_hang_ups"] += 1
 
     async def _request_transfer(self, call: rest.Resource, number: str) -> None:
         await call.post("/actions/transfer", msgspec.json.encode({"to": number}))
 
-    def _hear(self, listener: TransportListener, audio: bytes, media: Media) -> None:
+    def _deliver_audio(self, listener: TransportListener, audio: bytes, media: Media) -> None:
         try:
             audio = self._reorder.push(int(media.chunk), audio)
         except ValueError:
-            self._inflow.counters["unnumbered_chunks"] += 1
-        super()._hear(listener, audio, media)
+            self._meter.counters["unnumbered_chunks"] += 1
+        super()._deliver_audio(listener, audio, media)
 
 
 def _call_resource(account: TelnyxAccount, start: _Start) -> rest.Resource:
@@ -128,7 +148,10 @@ def _call_resource(account: TelnyxAccount, start: _Start) -> rest.Resource:
 
 
 def stream_texml(url: str, parameters: Mapping[str, str]) -> bytes:
-    """TeXML that connects a call to ``url``."""
+    """The answer to a voice webhook: TeXML that connects the call to the ``wss://`` stream at ``url``.
+
+    ``parameters`` come back in ``CallerInfo.parameters``.
+    """
     # Left to its defaults, Telnyx would expect MP3 from us and reconnect to a call that is over.
     options = {"bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU", "enableReconnect": "false"}
     return stream_markup({"url": url, **options}, parameters)

@@ -19,13 +19,19 @@ from brisvox.transports._carrier import CarrierStream, read_start, stream_markup
 from brisvox.transports._limits import OPENING_TIMEOUT
 from brisvox.transports._websocket import Connection, read_opening
 
+__all__ = ["TwilioAccount", "TwilioTransport", "stream_twiml", "valid_signature"]
+
 API_URL = "https://api.twilio.com"
 _DEFAULT_PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80}
 
 
 @attrs.frozen
 class TwilioAccount:
-    """What a transfer needs. Without ``account_sid``, the one in each stream's start message is used."""
+    """The credentials with which a ``TwilioTransport`` transfers calls.
+
+    Without ``account_sid``, the one in each stream's start message is used. ``api_url`` must be ``https://``, or
+    ``http://`` on loopback. An unusable value raises ``ConfigError``, which does not quote it.
+    """
 
     auth_token: str = attrs.field(repr=False, validator=rest.check_secret)
     account_sid: str | None = attrs.field(default=None, validator=attrs.validators.optional(rest.check_secret))
@@ -51,15 +57,22 @@ class _StartMessage(msgspec.Struct):
 
 
 class TwilioTransport(CarrierStream):
-    """A ``<Connect><Stream>``. Closing it runs the next TwiML verb; with none, as in ours, the phone call ends."""
+    """A call on a Twilio ``<Connect><Stream>``, in mu-law. Make one with ``accept``.
+
+    Closing it makes Twilio run the next TwiML verb. ``stream_twiml`` has none, so the phone call ends.
+    """
 
     @classmethod
     async def accept(
         cls, connection: Connection, *, account: TwilioAccount | None = None, within: float = OPENING_TIMEOUT
     ) -> Self:
-        """Wait ``within`` seconds for the stream to start, or close ``connection`` and raise ``TransportError``.
+        """Wait up to ``within`` seconds (default 5) for the stream to start, and return a transport for ``open_call``.
 
-        Authenticate the upgrade request first: nothing here does.
+        ``connection`` is an open trio-websocket connection or ``MessageSocket``. Authenticate its upgrade request
+        first: nothing here does. With ``account``, the call can be transferred.
+
+        Raises ``TransportError`` if the call does not start in time, or its opening is malformed. On any failure,
+        cancellation included, the connection is closed.
         """
         return await read_opening(connection, partial(cls._begin, account), within)
 
@@ -78,8 +91,8 @@ class TwilioTransport(CarrierStream):
             carrier_call_id=start.call_sid,
             parameters=start.custom_parameters,
         )
-        address = b'"streamSid":%b,' % msgspec.json.encode(start.stream_sid)
-        super().__init__(socket, caller, MULAW, _call_resource(account, start) if account else None, address)
+        stream_field = b'"streamSid":%b,' % msgspec.json.encode(start.stream_sid)
+        super().__init__(socket, caller, MULAW, _call_resource(account, start) if account else None, stream_field)
 
     async def _request_transfer(self, call: rest.Resource, number: str) -> None:
         await call.post(".json", urlencode({"Twiml": f"<Response><Dial>{number}</Dial></Response>"}).encode())
@@ -96,7 +109,11 @@ def _call_resource(account: TwilioAccount, start: _Start) -> rest.Resource:
 
 
 def stream_twiml(url: str, parameters: Mapping[str, str]) -> bytes:
-    """TwiML that connects a call to ``url``. Twilio allows no query there, and under 500 characters a parameter."""
+    """The answer to a voice webhook: TwiML that connects the call to the ``wss://`` stream at ``url``.
+
+    ``parameters`` come back in ``CallerInfo.parameters``, and "from" and "to" also give its numbers. Twilio allows no
+    query in the URL, and under 500 characters a parameter.
+    """
     return stream_markup({"url": url}, parameters)
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import trio
 import trio.testing
 
-_HOMES = {
+_TARGETS_BY_MODULE = {
     "providers": "openai gemini",
     "transports": "twilio telnyx browser audiosocket",
     "sockets": "driver handshake",
-    "front": "server",
+    "server": "server",
     "files": "settings stored",
 }
-NAMES = {name: module for module, names in _HOMES.items() for name in names.split()}
+NAMES = {name: module for module, names in _TARGETS_BY_MODULE.items() for name in names.split()}
 
 SECRET = "sk_never_to_be_shown"
 """Stands wherever an input says ``$SECRET``, so that no mutation can leave a part of it."""

@@ -70,7 +70,9 @@ BRISVOX_SERVER_ORIGINS=["https://app.example.com"]
 _REPORT = (_ROOT / "tests/data/report-v1.json").read_bytes()
 _ONE_LINE = b"".join(_REPORT.split())  # so that it is mutated as a tree
 
-settings = Target(_read_settings, examples(_SETTINGS), ["cli/settings", "cli/tables", "model/strict", "server/options"])
+settings = Target(
+    _read_settings, examples(_SETTINGS), ["_cli/settings", "_cli/tables", "_types/strict", "server/_options"]
+)
 stored = Target(
-    _read_stored, [_REPORT, _ONE_LINE, dump_history(load_history(_REPORT)).encode()], ["model/stored", "model/strict"]
+    _read_stored, [_REPORT, _ONE_LINE, dump_history(load_history(_REPORT)).encode()], ["_types/stored", "_types/strict"]
 )

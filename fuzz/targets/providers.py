@@ -150,10 +150,10 @@ close 1007 invalid
 openai = Target(
     partial(_converse, lambda _: RealtimeCodec("Help.", [SECRET])),
     examples(_OPENAI),
-    ["providers/openai/codec", "providers/openai/inbound", "providers/openai/faults"],
+    ["providers/_openai/codec", "providers/_openai/inbound", "providers/_openai/faults"],
 )
 gemini = Target(
     partial(_converse, _live_codec),
     examples(_GEMINI),
-    [f"providers/gemini/{module}" for module in ("codec", "inbound", "responses", "caller")],
+    [f"providers/_gemini/{module}" for module in ("codec", "inbound", "responses", "caller", "state")],
 )

@@ -102,6 +102,8 @@ _RESPONSES = [
 ]
 
 driver = Target(
-    on_mock_clock(_drive), [b"\x08" + _conversation(masked=True), b"\x09" + _conversation(masked=False)], ["net/driver"]
+    on_mock_clock(_drive),
+    [b"\x08" + _conversation(masked=True), b"\x09" + _conversation(masked=False)],
+    ["net/_driver"],
 )
-handshake = Target(on_mock_clock(_shake_hands), _RESPONSES, ["net/websocket"])
+handshake = Target(on_mock_clock(_shake_hands), _RESPONSES, ["net/_websocket"])

@@ -53,7 +53,7 @@ async def _over_websocket(accept: Callable[[MessageSocket], Awaitable[Transport]
     for line in data.split(b"\n"):
         far.send(line.removeprefix(b"!"), binary=line.startswith(b"!"))
     async with open_plain_nursery() as nursery:
-        if not data.endswith(b"\n"):  # otherwise the line goes dead
+        if not data.endswith(b"\n"):  # otherwise the caller falls silent
             nursery.start_soon(_hang_up, far.aclose)
         far.pong_delay = None
         return await _carry(accept(near))
@@ -73,7 +73,7 @@ async def _hang_up(close: Callable[[], Awaitable[None]]) -> None:
 
 
 def _websocket_target(accept: Callable[[MessageSocket], Awaitable[Transport]], seeds: str, *modules: str) -> Target:
-    files = [f"transports/{module}" for module in (*modules, "websocket", "limits")]
+    files = [f"transports/{module}" for module in (*modules, "_websocket", "_limits")]
     return Target(on_mock_clock(partial(_over_websocket, accept)), examples(seeds), files)
 
 
@@ -103,7 +103,7 @@ _BROWSER = """
 """
 _CALL = b"\x01\x00\x10" + bytes(16) + b"\x10\x01\x40" + bytes(320) + b"\x03\x00\x015" + b"\x10\x00\x03abc"
 
-twilio = _websocket_target(TwilioTransport.accept, _TWILIO + _STREAM, "twilio", "carrier")
-telnyx = _websocket_target(TelnyxTransport.accept, _TELNYX + _STREAM, "telnyx", "carrier", "reorder")
-browser = _websocket_target(BrowserTransport.accept, _BROWSER, "browser")
-audiosocket = Target(on_mock_clock(_over_tcp), [_CALL, _CALL + bytes(3)], ["transports/audiosocket"])
+twilio = _websocket_target(TwilioTransport.accept, _TWILIO + _STREAM, "twilio", "_carrier")
+telnyx = _websocket_target(TelnyxTransport.accept, _TELNYX + _STREAM, "telnyx", "_carrier", "_reorder")
+browser = _websocket_target(BrowserTransport.accept, _BROWSER, "_browser")
+audiosocket = Target(on_mock_clock(_over_tcp), [_CALL, _CALL + bytes(3)], ["transports/_audiosocket"])

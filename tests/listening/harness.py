@@ -31,7 +31,7 @@ def quiet(seconds, format=MULAW):
     return format.silence(format.size(seconds))
 
 
-class Line:
+class RecordingListener:
     """A ``TurnListener`` that notes what it is told, in seconds of audio."""
 
     def __init__(self, listening, format, busy):
@@ -71,19 +71,19 @@ class Line:
 
 
 @asynccontextmanager
-async def open_line(listening, format=MULAW, *, busy=False):
+async def open_detector(listening, format=MULAW, *, busy=False):
     await listening.prepare()
-    line = Line(listening, format, busy)
+    listener = RecordingListener(listening, format, busy)
     async with open_plain_nursery() as nursery:
-        nursery.start_soon(line.detector.run)
-        yield line
+        nursery.start_soon(listener.detector.run)
+        yield listener
         nursery.cancel_scope.cancel()
 
 
 async def listen(listening, audio, format=MULAW, *, busy=False):
-    async with open_line(listening, format, busy=busy) as line:
-        await line.play(audio)
-    return line
+    async with open_detector(listening, format, busy=busy) as listener:
+        await listener.play(audio)
+    return listener
 
 
 def guard(echo_filter, played, heard, format=MULAW, lead=0.3):

@@ -15,7 +15,7 @@ from brisvox.listening import Listening, SileroVad, SmartTurn
 from brisvox.listening._vad import Framer, InlineStream
 from tests.listening import scenes
 from tests.listening.harness import guard, listen, on_mock_clock
-from tests.listening.scenes import RATE, at_level, encode, line_noise, place, trim
+from tests.listening.scenes import RATE, at_level, background_noise, encode, place, trim
 from tests.listening.weights import real
 
 AGENT_LEVEL = -20
@@ -29,7 +29,7 @@ class PlainWebRtc:
         vad = webrtcvad.Vad(2)
 
         def once_settled(start, end, voiced):
-            judged(start, end, voiced and start > 0.3)  # it takes the first frames of any line for speech
+            judged(start, end, voiced and start > 0.3)  # it takes the first frames of any call for speech
 
         framer = Framer(format, pcm16(format.rate), 0.02)
         return InlineStream(framer, lambda pcm: vad.is_speech(pcm, format.rate), once_settled)
@@ -54,31 +54,31 @@ class Scene:
     played: np.ndarray | None = None
     busy: bool = True
 
-    def judge(self, line):
+    def judge(self, listener):
         """Whether the detector was wrong, and if it was right about speech, how long it took to say so."""
         if self.speech is None:
-            return bool(line.starts), None
+            return bool(listener.starts), None
         start, end = self.speech
         if self.busy:  # a false interruption before the speech is not also counted as a miss
-            turns = zip_longest(line.started_at, line.stopped_at, fillvalue=math.inf)
+            turns = zip_longest(listener.started_at, listener.stopped_at, fillvalue=math.inf)
             began = next((began for began, ended in turns if began < end + 0.3 and ended > start), None)
             return began is None, began - start if began is not None and began > start else None
-        ended = next((ended for ended in line.stopped_at if ended > start + 0.3), math.inf)
+        ended = next((ended for ended in listener.stopped_at if ended > start + 0.3), math.inf)
         return ended < end, ended - end if end <= ended < math.inf else None
 
 
 def _noises(random):
     for _ in range(20):
-        yield Scene("false interruption: steady noise", line_noise(random, 4, random.uniform(-50, -32)))
+        yield Scene("false interruption: steady noise", background_noise(random, 4, random.uniform(-50, -32)))
         for kind in ("click", "knock", "cough"):
-            heard = place(scenes.burst(random, kind), 1, 2.5) + line_noise(random, 2.5, -60)
+            heard = place(scenes.burst(random, kind), 1, 2.5) + background_noise(random, 2.5, -60)
             yield Scene(f"false interruption: {kind}", heard)
 
 
 def _echo_of(random, answer, losses):
     played = at_level(answer, AGENT_LEVEL)
     echo = scenes.echo(random, played, random.uniform(0.02, 0.6), random.uniform(*losses))
-    return played, place(echo, 0, 7) + line_noise(random, 7, -60)
+    return played, place(echo, 0, 7) + background_noise(random, 7, -60)
 
 
 def _echoes(random, corpus):
@@ -98,7 +98,7 @@ def _interruptions(random, corpus):
         for clip in clips:
             speech, span = _speech(random, clip, random.uniform(0.5, 3))
             heard = place(speech, span[0], 7)
-            yield Scene(f"missed {kind}: noisy line", heard + line_noise(random, 7, -42), span)
+            yield Scene(f"missed {kind}: noisy call", heard + background_noise(random, 7, -42), span)
             for name, losses in (("no echo", (90, 90)), ("echo 12 to 30 dB down", (12, 30))):
                 played, echo = _echo_of(random, corpus.answers[random.integers(len(corpus.answers))], losses)
                 yield Scene(f"missed {kind}: {name}", heard + echo, span, played)
@@ -106,10 +106,10 @@ def _interruptions(random, corpus):
 
 def _turns(random, corpus):
     for sentence in map(trim, corpus.sentences):
-        for name, pause, noise in (("as spoken", 0, -60), ("noisy line", 0, -42), ("0.3 s", 0.3, -60), ("1 s", 1, -60)):
+        for name, pause, noise in (("as spoken", 0, -60), ("noisy call", 0, -42), ("0.3 s", 0.3, -60), ("1 s", 1, -60)):
             speech, span = _speech(random, scenes.with_pause(sentence, pause), 1)
             heard = place(speech, 1, span[1] + 3.2)
-            heard += line_noise(random, len(heard) / RATE, noise)
+            heard += background_noise(random, len(heard) / RATE, noise)
             yield Scene(f"turn cut: {name}{' pause put in' if pause else ''}", heard, span, busy=False)
 
 

@@ -100,7 +100,7 @@ def band(samples, low, high):
     )
 
 
-def line_noise(random, seconds, dbfs):
+def background_noise(random, seconds, dbfs):
     """Steady hiss or rumble."""
     return at_level(band(random.normal(size=round(seconds * RATE)), 100, random.choice([400, 1500, 6000])), dbfs)
 
@@ -113,11 +113,11 @@ def burst(random, kind):
 
 def echo(random, played, delay, loss):
     """A band-limited, slightly reverberant copy, ``loss`` decibels down."""
-    room = random.normal(size=2400) * np.exp(-np.linspace(0, 7, 2400)) * 0.03
-    room[0] = 1
+    reverberation = random.normal(size=2400) * np.exp(-np.linspace(0, 7, 2400)) * 0.03
+    reverberation[0] = 1
     size = len(played) + RATE
-    copy = np.fft.irfft(np.fft.rfft(played, size) * np.fft.rfft(room, size), size)
-    copy = band(copy, random.uniform(100, 400), random.uniform(2000, 4000))[: len(played) + len(room)]
+    copy = np.fft.irfft(np.fft.rfft(played, size) * np.fft.rfft(reverberation, size), size)
+    copy = band(copy, random.uniform(100, 400), random.uniform(2000, 4000))[: len(played) + len(reverberation)]
     return np.pad(copy * gain(-loss) * np.sqrt((played**2).sum() / (copy**2).sum()), (round(delay * RATE), 0))
 
 

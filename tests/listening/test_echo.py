@@ -48,7 +48,7 @@ def test_a_caller_as_loud_as_the_agent_passes_whole(start):
     assert list(np.flatnonzero(frames)) == list(range(round(start * 50), round(start * 50) + 100))
 
 
-def test_a_soft_caller_passes_once_the_line_has_shown_no_echo():
+def test_a_soft_caller_passes_once_the_call_has_shown_no_echo():
     passed = guarded(tones(4), place(tones(2), 2, 3) * 0.15)
     assert np.abs(passed[16_000:]).reshape(-1, 160).mean(axis=1).min() > 0.005
 
@@ -76,6 +76,6 @@ def test_audio_that_was_cleared_has_no_echo():
     assert [filter.is_echo(soft, now) for now in (9.9, 10.5, 11.1)] == [False, True, False]
 
 
-def test_a_quiet_agent_leaves_the_line_alone():
+def test_a_quiet_agent_leaves_the_callers_audio_alone():
     heard = sine(1, amplitude=0.002)
     assert guard(echo_filter(), quiet(1), heard) == heard

@@ -15,7 +15,7 @@ from brisvox.audio import MULAW, PCM_16K, PCM_24K
 from brisvox.audio._samples import from_samples
 from brisvox.listening import Listening, SileroVad, SmartTurn
 from brisvox.listening._inference import turn_features
-from tests.listening.harness import listen, on_mock_clock, open_line, quiet, sine
+from tests.listening.harness import listen, on_mock_clock, open_detector, quiet, sine
 
 
 class Runtime:
@@ -88,12 +88,12 @@ async def test_a_model_that_was_downloaded_needs_no_network(runtime, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("source", "complaint"),
+    ("source", "message"),
     [("gone.onnx", "no model at gone.onnx"), ("smart-turn-v3.2-cpu.onnx", "not a model"), ("junk.onnx", "not a model")],
 )
-def test_a_wrong_file_is_refused(runtime, source, complaint):
+def test_a_wrong_file_is_refused(runtime, source, message):
     Path("junk.onnx").write_bytes(b"\xff")
-    with pytest.raises(ConfigError, match=complaint):
+    with pytest.raises(ConfigError, match=message):
         trio.run(SileroVad(source).prepare)
 
 
@@ -106,11 +106,11 @@ async def test_a_model_is_loaded_once_from_a_folder(runtime, tmp_path):
 
 
 def test_calls_share_batches_and_keep_their_own_state(runtime, silero):
-    lines = {}
+    listeners = {}
 
     async def call(start, format, joins):
         await trio.sleep(joins)
-        lines[start] = await listen(silero, quiet(start, format) + sine(0.5, format) + quiet(1, format), format)
+        listeners[start] = await listen(silero, quiet(start, format) + sine(0.5, format) + quiet(1, format), format)
 
     async def main():
         tasks = trio.lowlevel.current_statistics().tasks_living
@@ -120,15 +120,15 @@ def test_calls_share_batches_and_keep_their_own_state(runtime, silero):
         assert trio.lowlevel.current_statistics().tasks_living == tasks
 
     on_mock_clock(main)
-    for start, line in lines.items():
-        assert line.turns == [pytest.approx((start, start + 0.5), abs=0.04)]
+    for start, listener in listeners.items():
+        assert listener.turns == [pytest.approx((start, start + 0.5), abs=0.04)]
     assert max(runtime.batches) == 2
     assert any(9 <= ages[-1] - ages[0] <= 11 for ages in runtime.ages)  # one call joined ten windows late
 
 
 def test_a_flood_loses_only_its_own_oldest_windows(silero):
     async def main():
-        async with open_line(silero) as flooded, open_line(silero) as other:
+        async with open_detector(silero) as flooded, open_detector(silero) as other:
             flooded.feed(quiet(9) + sine(0.5) + quiet(0.74))
             await other.play(sine(0.5) + quiet(1))
         assert flooded.counters == {"vad_windows_dropped": 320 - 93}
@@ -142,9 +142,9 @@ def test_a_flood_loses_only_its_own_oldest_windows(silero):
 def test_a_failure_comes_out_in_its_own_call_only(silero, broken_joins):
     async def broken():
         await trio.sleep(broken_joins)
-        async with open_line(silero) as line:
-            line.speech_started = lambda ago: 1 / 0
-            await line.play(sine(1))
+        async with open_detector(silero) as listener:
+            listener.speech_started = lambda ago: 1 / 0
+            await listener.play(sine(1))
 
     async def fails():
         with pytest.raises(ZeroDivisionError):
@@ -171,21 +171,21 @@ async def test_a_call_that_ends_mid_batch_loses_nothing_of_the_others(runtime, s
 
     async def lead(task_status):
         with trio.CancelScope() as scope:
-            async with open_line(silero):
+            async with open_detector(silero):
                 await trio.testing.wait_all_tasks_blocked()
                 task_status.started(scope)
                 await trio.sleep_forever()
 
     async with trio.open_nursery() as nursery:
         leader = await nursery.start(lead)
-        async with open_line(silero) as line:
-            line.feed(sine(0.512) + quiet(1))
+        async with open_detector(silero) as listener:
+            listener.feed(sine(0.512) + quiet(1))
             await trio.to_thread.run_sync(running.wait, 30)
             leader.cancel()
             release.set()
-            while sum(runtime.batches) < 47 or not line.stops:  # noqa: ASYNC110
+            while sum(runtime.batches) < 47 or not listener.stops:  # noqa: ASYNC110
                 await trio.sleep(0.01)
-    assert line.starts[0] == 0
+    assert listener.starts[0] == 0
 
 
 async def test_smart_turn_sheds_load_and_never_holds_a_cancelled_call(runtime, tmp_path):

@@ -22,8 +22,8 @@ both_rates = pytest.mark.parametrize("format", [MULAW, PCM_16K], ids=["8 kHz", "
 def test_silero_hears_each_read_sentence_as_one_turn(format):
     listening = Listening(vad=real(SileroVad))
     for speech in scenes.librivox():
-        line = on_mock_clock(listen, listening, scenes.encode(speech, format) + quiet(1, format), format)
-        [(start, stop)] = line.turns
+        listener = on_mock_clock(listen, listening, scenes.encode(speech, format) + quiet(1, format), format)
+        [(start, stop)] = listener.turns
         assert stop - start > len(speech) / scenes.RATE - 0.8
 
 
@@ -76,13 +76,13 @@ def test_error_rates_on_held_out_clips():
         assert rate("false interruption: steady noise", setup) < 0.1
         assert rate("false interruption: click", setup) < 0.1
         assert rate("false interruption: echo 12 to 30 dB down", setup) < 0.1
-        assert rate("missed word: noisy line", setup) < 0.1
+        assert rate("missed word: noisy call", setup) < 0.1
         assert rate("missed sentence: echo 12 to 30 dB down", setup) < 0.2
     assert rate("false interruption: cough", "Silero") < 0.2
     assert rate("turn cut: 1 s pause put in", "Smart Turn") < rate("turn cut: 1 s pause put in", "plain Silero")
 
 
-class _IdleFloor:
+class _IdleListener:
     agent_busy = False
     turns = 0
 
@@ -99,8 +99,8 @@ class _IdleFloor:
 async def _cpu_per_call_second(listening, audio, format, calls=100):
     """In milliseconds, on the real clock and real threads. A quarter of the calls get a frame every 5 ms."""
     await listening.prepare()
-    floor, size = _IdleFloor(), format.size(FRAME)
-    detectors = [listening.detector(format, floor) for _ in range(calls)]
+    listener, size = _IdleListener(), format.size(FRAME)
+    detectors = [listening.detector(format, listener) for _ in range(calls)]
     async with trio.open_nursery() as nursery:
         for detector in detectors:
             nursery.start_soon(detector.run)
@@ -111,7 +111,7 @@ async def _cpu_per_call_second(listening, audio, format, calls=100):
                 detector.feed(audio[tick // 4 * size :][:size])
         used = time.process_time() - used
         nursery.cancel_scope.cancel()
-    assert floor.turns >= calls
+    assert listener.turns >= calls
     return 1000 * used / calls / format.seconds(len(audio))
 
 

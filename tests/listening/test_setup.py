@@ -31,7 +31,7 @@ def test_local_options_are_refused_under_a_providers_vad(options):
 
 
 @pytest.mark.parametrize(
-    ("make", "options", "complaint"),
+    ("make", "options", "message"),
     [
         (Listening, {"silence": 600}, "silence must be a number from"),
         (Listening, {"min_interruption": "0.3"}, "min_interruption must be a number"),
@@ -46,8 +46,8 @@ def test_local_options_are_refused_under_a_providers_vad(options):
         (SileroVad, {"threshold": 50}, "threshold must be"),
     ],
 )
-def test_bad_options_are_refused_with_the_remedy(make, options, complaint):
-    with pytest.raises(ConfigError, match=complaint):
+def test_bad_options_are_refused_with_the_remedy(make, options, message):
+    with pytest.raises(ConfigError, match=message):
         make(**options)
 
 

@@ -5,7 +5,7 @@ import trio
 
 from brisvox.transports import AudioSocketTransport
 from tests.transports.dialects import CALL_UUID, AudioSocket, frame
-from tests.transports.lines import Listener, connect, running, until
+from tests.transports.harness import Listener, connect, running, until
 
 SPEECH = bytes(range(1, 201)) * 40
 
@@ -21,49 +21,49 @@ async def test_frames_may_be_split_anywhere(autojump_clock):
 
 
 @pytest.mark.parametrize(("caller_sends", "beat"), [(True, 0.02), (False, 0.25)])
-async def test_an_idle_line_carries_silence_on_the_callers_beat_or_its_own(autojump_clock, caller_sends, beat):
+async def test_an_idle_connection_carries_silence_on_the_callers_beat_or_its_own(autojump_clock, caller_sends, beat):
     times = []
-    async with running(AudioSocket()) as line:
-        line.far.on_receive = lambda *_: times.append(trio.current_time())
+    async with running(AudioSocket()) as ends:
+        ends.far.on_receive = lambda *_: times.append(trio.current_time())
         for _ in range(150):
             if caller_sends:
-                line.far.send(AudioSocket().audio(SPEECH[:320]))
+                ends.far.send(AudioSocket().audio(SPEECH[:320]))
             await trio.sleep(0.02)
-        assert set(line.far.got("audio")) == {bytes(320)}
+        assert set(ends.far.got("audio")) == {bytes(320)}
         assert len(times) == pytest.approx(3 / beat, abs=4)
         assert max(later - earlier for earlier, later in pairwise(times)) < beat * 1.51
 
 
 async def test_uneven_chunks_become_whole_frames_with_no_silence_inside(autojump_clock):
-    async with running(AudioSocket()) as line:
+    async with running(AudioSocket()) as ends:
         await trio.sleep(0.305)
         sent = 0
         for size in [230, 318, 322, 320, 316, 324, 100]:
-            line.transport.send_audio(SPEECH[sent : sent + size])
+            ends.transport.send_audio(SPEECH[sent : sent + size])
             sent += size
             await trio.sleep(0.02)
         await trio.sleep(0.3)
-        assert b"".join(line.far.got("audio")).strip(b"\0") == SPEECH[:sent]
+        assert b"".join(ends.far.got("audio")).strip(b"\0") == SPEECH[:sent]
 
 
 async def test_the_backlog_is_bounded_and_drops_are_counted(autojump_clock):
-    async with running(AudioSocket(), reading=False) as line:
+    async with running(AudioSocket(), reading=False) as ends:
         for _ in range(80):
-            line.transport.send_audio(SPEECH[:320])
-        assert line.transport.counters == {"unsent_frames": 30}
+            ends.transport.send_audio(SPEECH[:320])
+        assert ends.transport.counters == {"unsent_frames": 30}
 
 
 async def test_closing_sends_the_last_of_the_audio_and_then_the_end_frame(autojump_clock):
-    async with running(AudioSocket()) as line:
+    async with running(AudioSocket()) as ends:
         await trio.sleep(0.105)
-        line.transport.send_audio(SPEECH[:100])
-        await line.transport.aclose()
-        await until(lambda: line.far.closed)
-        assert line.far.received[-2:] == [("audio", SPEECH[:100] + bytes(220)), ("end", None)]
+        ends.transport.send_audio(SPEECH[:100])
+        await ends.transport.aclose()
+        await until(lambda: ends.far.closed)
+        assert ends.far.received[-2:] == [("audio", SPEECH[:100] + bytes(220)), ("end", None)]
 
 
 @pytest.mark.parametrize(("kind", "cause"), [(0xFF, "reported an error"), (0x12, "above 8 kHz")])
 async def test_frames_that_cannot_be_survived_name_the_cause(kind, cause, autojump_clock):
-    async with running(AudioSocket()) as line:
-        line.far.send(frame(kind, b"\1\1"))
-        assert cause in str(await line.ended())
+    async with running(AudioSocket()) as ends:
+        ends.far.send(frame(kind, b"\1\1"))
+        assert cause in str(await ends.ended())

@@ -7,15 +7,15 @@ import brisvox
 from brisvox._types.tools import ToolCall
 from brisvox.audio import pcm16
 from tests.transports.dialects import Browser, text
-from tests.transports.lines import answered, running
+from tests.transports.harness import answered, running
 
 
 @pytest.mark.parametrize(("hello", "rate"), [({}, 24_000), ({"rate": 44_100}, 44_100)])
 async def test_the_client_chooses_the_rate(hello, rate, autojump_clock):
-    async with running(Browser(**hello)) as line:
+    async with running(Browser(**hello)) as ends:
         await trio.sleep(1)
-        assert line.transport.capabilities.input_format == line.transport.capabilities.output_format == pcm16(rate)
-        assert line.far.got("event") == [{"type": "ready", "rate": rate, "call_id": line.transport.call_id}]
+        assert ends.transport.capabilities.input_format == ends.transport.capabilities.output_format == pcm16(rate)
+        assert ends.far.got("event") == [{"type": "ready", "rate": rate, "call_id": ends.transport.call_id}]
 
 
 @pytest.mark.parametrize("rate", [0, 12_345, 10**30, 24_000.5, "24000"])
@@ -26,14 +26,14 @@ async def test_an_unusual_rate_is_refused(rate):
 
 
 async def test_typing_is_delivered_but_a_flood_of_it_is_not(autojump_clock):
-    async with running(Browser()) as line:
+    async with running(Browser()) as ends:
         for _ in range(40):
-            line.far.send(text(type="text", text="Grüße"))
+            ends.far.send(text(type="text", text="Grüße"))
             await trio.sleep(1)
-        assert (line.texts, line.outcome) == (["Grüße"] * 40, None)
+        assert (ends.texts, ends.outcome) == (["Grüße"] * 40, None)
 
-        line.far.send(*[text(type="text", text="again")] * 40)
-        assert "faster than real time" in str(await line.ended())
+        ends.far.send(*[text(type="text", text="again")] * 40)
+        assert "faster than real time" in str(await ends.ended())
 
 
 async def test_the_caller_sees_captions_and_nothing_private(autojump_clock):
@@ -49,14 +49,14 @@ async def test_the_caller_sees_captions_and_nothing_private(autojump_clock):
         brisvox.Problem("kind", "private"),
         brisvox.AgentSaid("One", 1, interrupted=True, unheard=" two"),
     ]
-    async with running(Browser()) as line:
-        [watch] = line.transport.watchers
+    async with running(Browser()) as ends:
+        [watch] = ends.transport.watchers
         for event in events:
             watch(event)
         await trio.sleep(1)
 
-        assert "private" not in json.dumps(line.far.got("event"))
-        assert line.far.got("event")[1:] == [
+        assert "private" not in json.dumps(ends.far.got("event"))
+        assert ends.far.got("event")[1:] == [
             {"type": "reconnecting"},
             {"type": "caller_said", "entry": 0, "text": "Hello"},
             {"type": "tool_started", "id": "c1", "name": "book"},

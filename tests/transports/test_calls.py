@@ -12,7 +12,7 @@ from brisvox.testing import CallTool, Say, ScriptedProvider, speak, transcribe
 from brisvox.transports import TelnyxAccount, TwilioAccount
 from tests.transports.carrier_api import SECRET, carrier_api
 from tests.transports.dialects import EVERY, OVER_WEBSOCKET, Telnyx, Twilio
-from tests.transports.lines import answered, until
+from tests.transports.harness import answered, until
 
 every_transport = pytest.mark.parametrize("kind", EVERY)
 AGENT = Agent("Help.", [end_call])
@@ -104,7 +104,7 @@ async def test_audio_cut_inside_samples_is_understood_both_ways(kind, autojump_c
 
 
 @every_transport
-async def test_the_goodbye_is_played_to_its_end_before_the_line_closes(kind, autojump_clock):
+async def test_the_goodbye_is_played_to_its_end_before_the_connection_closes(kind, autojump_clock):
     async with phone_call(kind, ScriptedProvider([(STORY, CallTool("end_call"))])) as (phone, call):
         phone.say("Bye")
         await call.wait()

@@ -6,7 +6,7 @@ from hypothesis import given, settings, strategies as st
 
 from brisvox import TransportError
 from tests.transports.dialects import EVERY, OVER_WEBSOCKET, AudioSocket
-from tests.transports.lines import Listener, answered, connect, running, until
+from tests.transports.harness import Listener, answered, connect, running, until
 
 WEBSOCKET_WIRES = [(kind, wire) for kind in OVER_WEBSOCKET for wire in ("memory", "driver", "trio-websocket")]
 every_wire = pytest.mark.parametrize(
@@ -19,77 +19,77 @@ every_websocket = pytest.mark.parametrize("kind", OVER_WEBSOCKET)
 SOUND = bytes(range(1, 161)) * 12
 
 
-def frame_of(line):
-    return SOUND[: line.transport.capabilities.input_format.size(0.02)]
+def frame_of(ends):
+    return SOUND[: ends.transport.capabilities.input_format.size(0.02)]
 
 
 @every_wire
 async def test_audio_and_digits_arrive_in_order_until_the_caller_hangs_up(kind, wire):
     dialect = kind()
-    async with running(dialect, wire) as line:
-        line.far.send(dialect.audio(SOUND[:1]), dialect.digit("5"), dialect.audio(SOUND[1:480]), dialect.digit("#"))
-        line.far.send(dialect.audio(SOUND[480:961]))
-        await line.far.hang_up()
+    async with running(dialect, wire) as ends:
+        ends.far.send(dialect.audio(SOUND[:1]), dialect.digit("5"), dialect.audio(SOUND[1:480]), dialect.digit("#"))
+        ends.far.send(dialect.audio(SOUND[480:961]))
+        await ends.far.hang_up()
 
-        assert await line.ended() == "left"
-        assert (line.heard, line.digits) == (SOUND[:961], ["5", "#"])
-        assert line.transport.caller.transport == dialect.name
-        assert not line.transport.counters
+        assert await ends.ended() == "left"
+        assert (ends.heard, ends.digits) == (SOUND[:961], ["5", "#"])
+        assert ends.transport.caller.transport == dialect.name
+        assert not ends.transport.counters
 
 
 @every_wire
 async def test_our_audio_reaches_the_caller_intact(kind, wire):
-    async with running(kind(), wire) as line:
-        line.transport.send_audio(SOUND[:320])
-        line.transport.send_audio(b"")
-        line.transport.send_audio(SOUND[320:640])
-        await until(lambda: SOUND[:640] in b"".join(line.far.got("audio")))
+    async with running(kind(), wire) as ends:
+        ends.transport.send_audio(SOUND[:320])
+        ends.transport.send_audio(b"")
+        ends.transport.send_audio(SOUND[320:640])
+        await until(lambda: SOUND[:640] in b"".join(ends.far.got("audio")))
 
 
 @every_websocket_wire
 async def test_marks_follow_their_audio_and_come_back_by_name(kind, wire):
     dialect, awkward = kind(), 'a"\\\né'
-    async with running(dialect, wire) as line:
-        line.transport.send_audio(SOUND, awkward)
-        line.transport.send_audio(b"", "end")
-        line.transport.clear()
-        await until(lambda: line.far.got("clear"))
-        line.far.send(*map(dialect.mark, line.far.got("mark")))
-        await until(lambda: len(line.marks) == 2)
+    async with running(dialect, wire) as ends:
+        ends.transport.send_audio(SOUND, awkward)
+        ends.transport.send_audio(b"", "end")
+        ends.transport.clear()
+        await until(lambda: ends.far.got("clear"))
+        ends.far.send(*map(dialect.mark, ends.far.got("mark")))
+        await until(lambda: len(ends.marks) == 2)
 
-        sent = [message for message in line.far.received if message[0] != "event"]
+        sent = [message for message in ends.far.received if message[0] != "event"]
         assert sent == [("audio", SOUND), ("mark", awkward), ("mark", "end"), ("clear", None)]
-        assert line.marks == [awkward, "end"]
+        assert ends.marks == [awkward, "end"]
 
 
 @every_wire
 async def test_a_plain_close_is_a_hang_up(kind, wire):
-    async with running(kind(), wire) as line:
-        await line.far.socket.aclose()
-        assert await line.ended() == "left"
+    async with running(kind(), wire) as ends:
+        await ends.far.socket.aclose()
+        assert await ends.ended() == "left"
 
 
 @every_websocket_wire
 async def test_a_broken_connection_is_a_failure(kind, wire):
-    async with running(kind(), wire) as line:
-        await line.far.socket.aclose(1006)
-        assert "connection was lost" in str(await line.ended())
+    async with running(kind(), wire) as ends:
+        await ends.far.socket.aclose(1006)
+        assert "connection was lost" in str(await ends.ended())
 
 
 @every_wire
 async def test_closing_works_when_cancelled_and_may_be_repeated(kind, wire):
-    async with running(kind(), wire) as line:
+    async with running(kind(), wire) as ends:
         await trio.sleep(0.01)
         with trio.CancelScope() as scope:
             scope.cancel()
-            await line.transport.aclose()
-        await until(lambda: line.far.closed)
-        await line.transport.aclose()
-        line.transport.send_audio(SOUND, "late")
-        line.transport.clear()
+            await ends.transport.aclose()
+        await until(lambda: ends.far.closed)
+        await ends.transport.aclose()
+        ends.transport.send_audio(SOUND, "late")
+        ends.transport.clear()
 
-        assert await line.ended() == "left"
-        assert line.far.closed.code == 1000
+        assert await ends.ended() == "left"
+        assert ends.far.closed.code == 1000
 
 
 @every_wire
@@ -110,104 +110,104 @@ async def test_a_listeners_exception_comes_out_unchanged(kind, wire, error):
 @every_wire
 async def test_malformed_messages_are_counted_and_survived(kind, wire):
     dialect = kind()
-    async with running(dialect, wire) as line:
-        line.far.send(*dialect.junk(), dialect.audio(SOUND))
-        await until(lambda: line.heard)
+    async with running(dialect, wire) as ends:
+        ends.far.send(*dialect.junk(), dialect.audio(SOUND))
+        await until(lambda: ends.heard)
 
-        assert line.transport.counters == {"malformed_messages": len(dialect.junk())}
-        assert (line.heard, line.digits, line.marks, line.texts, line.outcome) == (SOUND, [], [], [], None)
+        assert ends.transport.counters == {"malformed_messages": len(dialect.junk())}
+        assert (ends.heard, ends.digits, ends.marks, ends.texts, ends.outcome) == (SOUND, [], [], [], None)
 
 
 @every_transport
 async def test_endless_malformed_messages_end_the_call(kind, autojump_clock):
     dialect = kind()
-    async with running(dialect) as line:
-        line.far.send(*[dialect.junk()[0]] * 51)
-        assert "50 malformed" in str(await line.ended())
+    async with running(dialect) as ends:
+        ends.far.send(*[dialect.junk()[0]] * 51)
+        assert "50 malformed" in str(await ends.ended())
 
 
 @every_websocket
 async def test_a_new_kind_of_message_never_ends_the_call(kind, autojump_clock):
     dialect = kind()
-    async with running(dialect) as line:
-        line.far.send(*[dialect.unknown()] * 200)
+    async with running(dialect) as ends:
+        ends.far.send(*[dialect.unknown()] * 200)
         await trio.sleep(1)
-        assert (line.outcome, line.transport.counters) == (None, {"unknown_messages": 200})
+        assert (ends.outcome, ends.transport.counters) == (None, {"unknown_messages": 200})
 
 
 @every_websocket_wire
 async def test_an_oversized_message_ends_the_call_and_the_caller_is_told_why(kind, wire):
     dialect = kind()
-    async with running(dialect, wire) as line:
-        line.far.send(dialect.audio(bytes(70_000)))
-        assert "the limit is 65536" in str(await line.ended())
-        await line.transport.aclose()
-        await until(lambda: line.far.closed)
+    async with running(dialect, wire) as ends:
+        ends.far.send(dialect.audio(bytes(70_000)))
+        assert "the limit is 65536" in str(await ends.ended())
+        await ends.transport.aclose()
+        await until(lambda: ends.far.closed)
 
-        assert not line.heard
-        assert (line.far.closed.code, line.far.closed.reason) == (1008, str(line.outcome))
+        assert not ends.heard
+        assert (ends.far.closed.code, ends.far.closed.reason) == (1008, str(ends.outcome))
 
 
 @every_transport
 async def test_audio_at_real_time_with_network_stalls_is_never_refused(kind, autojump_clock):
     dialect = kind()
-    async with running(dialect) as line:
+    async with running(dialect) as ends:
         for stall in [0.2] * 50 + [12, 1, 12, 12, 0.2, 12]:
             await trio.sleep(stall)
-            line.far.send(*(dialect.audio(frame_of(line)) for _ in range(round(stall * 50))))
+            ends.far.send(*(dialect.audio(frame_of(ends)) for _ in range(round(stall * 50))))
         await trio.sleep(0.1)
 
-        assert line.outcome is None
-        assert line.transport.capabilities.input_format.seconds(len(line.heard)) == pytest.approx(59.2)
+        assert ends.outcome is None
+        assert ends.transport.capabilities.input_format.seconds(len(ends.heard)) == pytest.approx(59.2)
 
 
 @every_transport
 async def test_audio_much_faster_than_real_time_ends_the_call(kind, autojump_clock):
     dialect = kind()
-    async with running(dialect) as line:
+    async with running(dialect) as ends:
         for _ in range(100):
-            line.far.send(*(dialect.audio(frame_of(line)) for _ in range(25)))
+            ends.far.send(*(dialect.audio(frame_of(ends)) for _ in range(25)))
             await trio.sleep(0.1)
 
-        assert "faster than real time" in str(line.outcome)
-        assert line.transport.capabilities.input_format.seconds(len(line.heard)) < 25
+        assert "faster than real time" in str(ends.outcome)
+        assert ends.transport.capabilities.input_format.seconds(len(ends.heard)) < 25
 
 
 @every_transport
 @pytest.mark.parametrize("message", [lambda dialect: dialect.audio(b"\1\1"), lambda dialect: dialect.digit("1")])
 async def test_a_flood_of_small_messages_ends_the_call(kind, message, autojump_clock):
     dialect = kind()
-    async with running(dialect) as line:
-        line.far.send(*[message(dialect)] * 6100)
-        assert "faster than real time" in str(await line.ended())
+    async with running(dialect) as ends:
+        ends.far.send(*[message(dialect)] * 6100)
+        assert "faster than real time" in str(await ends.ended())
 
 
 @every_transport
-async def test_a_dead_line_is_noticed(kind, autojump_clock):
-    async with running(kind()) as line:
-        line.far.socket.pong_delay = None
-        assert "nothing came" in str(await line.ended())
+async def test_a_dead_connection_is_noticed(kind, autojump_clock):
+    async with running(kind()) as ends:
+        ends.far.socket.pong_delay = None
+        assert "nothing came" in str(await ends.ended())
         assert 30 <= trio.current_time() <= 36
 
 
 @every_websocket
 async def test_a_quiet_caller_who_answers_pings_stays(kind, autojump_clock):
-    async with running(kind()) as line:
+    async with running(kind()) as ends:
         await trio.sleep(300)
-        assert line.outcome is None
+        assert ends.outcome is None
 
 
 @every_transport
 async def test_a_caller_who_stops_reading_congests_then_fails_and_closing_is_still_quick(kind, autojump_clock):
-    async with running(kind(), reading=False) as line:
-        line.far.socket.reading = False
-        assert not line.transport.congested
+    async with running(kind(), reading=False) as ends:
+        ends.far.socket.reading = False
+        assert not ends.transport.congested
         for _ in range(40):
-            line.transport.send_audio(SOUND)
-        assert line.transport.congested
-        assert isinstance(await line.ended(), TransportError)
+            ends.transport.send_audio(SOUND)
+        assert ends.transport.congested
+        assert isinstance(await ends.ended(), TransportError)
         with trio.fail_after(1.5):
-            await line.transport.aclose()
+            await ends.transport.aclose()
 
 
 @every_transport
@@ -247,10 +247,10 @@ async def test_cancelling_accept_closes_the_connection(kind, autojump_clock):
 
 @every_transport
 async def test_without_an_account_there_is_no_transfer(kind, autojump_clock):
-    async with running(kind()) as line:
-        assert not line.transport.capabilities.transfer
+    async with running(kind()) as ends:
+        assert not ends.transport.capabilities.transfer
         with pytest.raises(TransportError, match="transfer"):
-            await line.transport.transfer("+15550100")
+            await ends.transport.transfer("+15550100")
 
 
 @every_transport

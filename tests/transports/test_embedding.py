@@ -11,7 +11,7 @@ from brisvox.net._websocket import open_websocket
 from brisvox.net.trio_ws import serve_trio_websocket
 from brisvox.testing import ScriptedProvider
 from tests.transports.dialects import Twilio
-from tests.transports.lines import FarEnd, until
+from tests.transports.harness import FarEnd, until
 
 PUBLIC_URL = "wss://example.com/media"
 

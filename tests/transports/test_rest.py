@@ -14,7 +14,7 @@ from brisvox.net._tls import tls_context
 from brisvox.transports import TelnyxAccount, TwilioAccount
 from tests.transports.carrier_api import SECRET, carrier_api
 from tests.transports.dialects import ACCOUNT_SID, Telnyx, Twilio
-from tests.transports.lines import answered, running, until
+from tests.transports.harness import answered, running, until
 
 ACCOUNTS = {Twilio: TwilioAccount, Telnyx: TelnyxAccount}
 NUMBER = "+15550100"
@@ -30,17 +30,17 @@ def no_proxy(monkeypatch):
 async def call(kind, secret=SECRET, ssl_context=None):
     async with carrier_api(ssl_context) as api:
         account = ACCOUNTS[kind](secret, api_url=api.url + "/")
-        async with running(kind(), account=account) as line:
-            yield line, api
+        async with running(kind(), account=account) as ends:
+            yield ends, api
 
 
 @both
 async def test_a_transferred_call_is_not_hung_up_or_transferred_again(kind):
-    async with call(kind) as (line, api):
-        assert line.transport.capabilities.transfer
-        await line.transport.transfer(NUMBER)
+    async with call(kind) as (ends, api):
+        assert ends.transport.capabilities.transfer
+        await ends.transport.transfer(NUMBER)
         with pytest.raises(TransportError, match="already"):
-            await line.transport.transfer(NUMBER)
+            await ends.transport.transfer(NUMBER)
     assert (api.actions, api.requests) == ([("transfer", NUMBER)], 1)
 
 
@@ -48,31 +48,31 @@ async def test_a_transferred_call_is_not_hung_up_or_transferred_again(kind):
 @pytest.mark.parametrize("end", ["stop", "reset"])
 async def test_a_stream_that_ends_before_the_transfer_is_answered_is_no_hang_up(kind, end):
     async def end_stream():
-        await (line.far.hang_up() if end == "stop" else line.far.socket.aclose(1006))
+        await (ends.far.hang_up() if end == "stop" else ends.far.socket.aclose(1006))
         await trio.sleep(0.05)
 
-    async with call(kind) as (line, api):
+    async with call(kind) as (ends, api):
         api.before_answering = end_stream
-        await line.transport.transfer(NUMBER)
-        assert line.outcome is None
-        assert await line.ended() == "left"
+        await ends.transport.transfer(NUMBER)
+        assert ends.outcome is None
+        assert await ends.ended() == "left"
 
 
 @both
 @pytest.mark.parametrize("status", [307, 404, 429, 500])
 async def test_a_refused_transfer_is_reported_and_never_retried(kind, status):
-    async with call(kind) as (line, api):
+    async with call(kind) as (ends, api):
         api.status = status
         with pytest.raises(TransportError, match=f"HTTP {status}"):
-            await line.transport.transfer(NUMBER)
-        assert (api.requests, line.outcome) == (1, None)
+            await ends.transport.transfer(NUMBER)
+        assert (api.requests, ends.outcome) == (1, None)
 
 
 @both
 async def test_wrong_credentials_are_named_but_not_quoted(kind):
-    async with call(kind, "wrong-key") as (line, api):
+    async with call(kind, "wrong-key") as (ends, api):
         with pytest.raises(TransportError, match="401: check the account's credentials") as raised:
-            await line.transport.transfer(NUMBER)
+            await ends.transport.transfer(NUMBER)
     assert "wrong-key" not in str(raised.value)
     assert not api.actions
 
@@ -85,32 +85,32 @@ async def test_a_transfer_has_a_deadline(kind, mock_clock):
         await trio.sleep_forever()
 
     mock_clock.rate = 1
-    async with call(kind) as (line, api):
+    async with call(kind) as (ends, api):
         api.before_answering = hang
         with pytest.raises(TransportError, match="within 10 s; it may still act"):
-            await line.transport.transfer(NUMBER)
+            await ends.transport.transfer(NUMBER)
 
 
 async def test_the_carriers_certificate_is_verified(tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
-    async with call(Twilio, ssl_context=context) as (line, api):
+    async with call(Twilio, ssl_context=context) as (ends, api):
         with pytest.raises(TransportError, match="ConnectError"):
-            await line.transport.transfer(NUMBER)
+            await ends.transport.transfer(NUMBER)
         assert api.requests == 0
 
         authority.cert_pem.write_to_path(tmp_path / "ca.pem")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        await line.transport.transfer(NUMBER)
+        await ends.transport.transfer(NUMBER)
         assert api.actions == [("transfer", NUMBER)]
 
 
 @both
 async def test_only_a_phone_number_is_dialled(kind):
-    async with call(kind) as (line, api):
+    async with call(kind) as (ends, api):
         for number in ["", "5550100", "+1555</Dial><Say>", "+15550100\n", "+1٢٣٤"]:
             with pytest.raises(ConfigError, match=r"E\.164"):
-                await line.transport.transfer(number)
+                await ends.transport.transfer(number)
         assert api.requests == 0
 
 
@@ -127,37 +127,37 @@ async def test_an_id_from_the_wire_cannot_change_the_path(kind, name, value):
 async def test_a_configured_account_sid_is_used_whatever_the_stream_says():
     async with carrier_api() as api:
         account = TwilioAccount(SECRET, ACCOUNT_SID, api.url)
-        async with running(Twilio(accountSid="AC9"), account=account) as line:
-            await line.transport.transfer(NUMBER)
+        async with running(Twilio(accountSid="AC9"), account=account) as ends:
+            await ends.transport.transfer(NUMBER)
     assert api.actions == [("transfer", NUMBER)]
 
 
 async def test_closing_the_stream_is_all_that_twilio_needs():
-    async with call(Twilio) as (line, api):
-        await line.transport.aclose()
-        await until(lambda: line.far.closed)
+    async with call(Twilio) as (ends, api):
+        await ends.transport.aclose()
+        await until(lambda: ends.far.closed)
     assert api.requests == 0
 
 
 async def test_telnyx_is_told_once_to_hang_up_even_when_we_are_cancelled():
-    async with call(Telnyx) as (line, api):
+    async with call(Telnyx) as (ends, api):
         with trio.CancelScope() as scope:
             scope.cancel()
-            await line.transport.aclose()
+            await ends.transport.aclose()
     assert (api.actions, api.requests) == ([("hangup",)], 1)
 
 
 async def test_telnyx_hangs_up_a_call_whose_stream_broke():
-    async with call(Telnyx) as (line, api):
-        await line.far.socket.aclose(1006)
-        assert isinstance(await line.ended(), TransportError)
+    async with call(Telnyx) as (ends, api):
+        await ends.far.socket.aclose(1006)
+        assert isinstance(await ends.ended(), TransportError)
     assert api.actions == [("hangup",)]
 
 
 async def test_telnyx_does_not_hang_up_on_a_caller_who_left():
-    async with call(Telnyx) as (line, api):
-        await line.far.hang_up()
-        await line.ended()
+    async with call(Telnyx) as (ends, api):
+        await ends.far.hang_up()
+        await ends.ended()
     assert api.requests == 0
 
 
@@ -166,10 +166,10 @@ async def test_a_hang_up_that_gets_no_answer_is_given_up_and_counted(mock_clock)
         mock_clock.jump(2)
         await trio.sleep_forever()
 
-    async with call(Telnyx) as (line, api):
+    async with call(Telnyx) as (ends, api):
         api.before_answering = hang
-        await line.transport.aclose()
-    assert line.transport.counters == {"unconfirmed_hang_ups": 1}
+        await ends.transport.aclose()
+    assert ends.transport.counters == {"unconfirmed_hang_ups": 1}
 
 
 @both
@@ -188,7 +188,7 @@ FIRST_REQUEST = """
 import sys, threading, trio
 from tests.transports.carrier_api import SECRET, carrier_api
 from tests.transports.dialects import Twilio
-from tests.transports.lines import running
+from tests.transports.harness import running
 from brisvox.transports import TwilioAccount
 
 def note(event, arguments):
@@ -196,10 +196,10 @@ def note(event, arguments):
         print(arguments[0])
 
 async def main():
-    async with carrier_api() as api, running(Twilio(), account=TwilioAccount(SECRET, api_url=api.url)) as line:
+    async with carrier_api() as api, running(Twilio(), account=TwilioAccount(SECRET, api_url=api.url)) as ends:
         assert "httpx2" not in sys.modules and "numpy" not in sys.modules
         sys.addaudithook(note)
-        await line.transport.transfer("+15550100")
+        await ends.transport.transfer("+15550100")
 
 trio.run(main)
 """
@@ -216,8 +216,8 @@ async def test_a_request_to_the_carrier_leaves_the_websockets_tls_handshake_as_i
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    async with call(Twilio, ssl_context=context) as (line, _):
-        await line.transport.transfer(NUMBER)
+    async with call(Twilio, ssl_context=context) as (ends, _):
+        await ends.transport.transfer(NUMBER)
 
     hello = ssl.MemoryBIO()
     with pytest.raises(ssl.SSLWantReadError):

@@ -7,10 +7,10 @@ from hypothesis import given, settings, strategies as st
 
 from brisvox import TransportError
 from brisvox.audio import ALAW, MULAW
-from brisvox.transports._reorder import Reorder
+from brisvox.transports._reorder import ReorderBuffer
 from brisvox.transports.telnyx import stream_texml
 from tests.transports.dialects import Telnyx, text
-from tests.transports.lines import answered, running
+from tests.transports.harness import answered, running
 
 
 async def test_a_law_comes_in_while_mu_law_goes_out():
@@ -38,40 +38,40 @@ async def test_another_codec_is_refused_with_the_remedy():
 )
 async def test_chunks_are_heard_in_order(arrivals, heard, counters, autojump_clock):
     dialect = Telnyx()
-    async with running(dialect) as line:
-        line.far.send(*(dialect.audio(bytes([number]), chunk=str(number)) for number in arrivals))
+    async with running(dialect) as ends:
+        ends.far.send(*(dialect.audio(bytes([number]), chunk=str(number)) for number in arrivals))
         await trio.sleep(0.001)
-        assert (list(line.heard), line.transport.counters) == (heard, counters)
+        assert (list(ends.heard), ends.transport.counters) == (heard, counters)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.lists(st.integers(0, 4), max_size=60))
 def test_chunks_a_few_places_late_are_all_restored(delays):
     arrivals = sorted(range(len(delays)), key=lambda number: number + delays[number])
-    reorder = Reorder(Counter())
+    reorder = ReorderBuffer(Counter())
     reorder.push(-1, b"")
     assert list(b"".join(reorder.push(number, bytes([number])) for number in arrivals)) == sorted(arrivals)
 
 
 async def test_our_own_track_and_error_notices_are_not_the_caller(autojump_clock):
     dialect = Telnyx()
-    async with running(dialect) as line:
-        line.far.send(dialect.audio(b"us", track="outbound"), text(event="error", payload={"code": 100003}))
-        line.far.send(dialect.audio(b"them", chunk=""))
+    async with running(dialect) as ends:
+        ends.far.send(dialect.audio(b"us", track="outbound"), text(event="error", payload={"code": 100003}))
+        ends.far.send(dialect.audio(b"them", chunk=""))
         await trio.sleep(1)
-        assert (line.heard, line.transport.counters) == (b"them", {"carrier_errors": 1, "unnumbered_chunks": 1})
+        assert (ends.heard, ends.transport.counters) == (b"them", {"carrier_errors": 1, "unnumbered_chunks": 1})
 
 
 async def test_short_audio_is_joined_and_only_a_marked_tail_is_padded(autojump_clock):
-    async with running(Telnyx()) as line:
-        line.transport.send_audio(b"a" * 100)
-        line.transport.send_audio(b"b" * 100)
-        line.transport.send_audio(b"c" * 10, "end")
-        line.transport.send_audio(b"stale")
-        line.transport.clear()
-        line.transport.send_audio(b"", "empty")
+    async with running(Telnyx()) as ends:
+        ends.transport.send_audio(b"a" * 100)
+        ends.transport.send_audio(b"b" * 100)
+        ends.transport.send_audio(b"c" * 10, "end")
+        ends.transport.send_audio(b"stale")
+        ends.transport.clear()
+        ends.transport.send_audio(b"", "empty")
         await trio.sleep(1)
-        assert line.far.got("audio") == [b"a" * 100 + b"b" * 100, b"c" * 10 + b"\xff" * 150]
+        assert ends.far.got("audio") == [b"a" * 100 + b"b" * 100, b"c" * 10 + b"\xff" * 150]
 
 
 def test_texml_asks_for_pcmu_over_rtp_and_no_reconnect():

@@ -7,7 +7,7 @@ from twilio.request_validator import RequestValidator
 from brisvox import TransportError
 from brisvox.transports.twilio import stream_twiml, valid_signature
 from tests.transports.dialects import CALL_SID, Twilio
-from tests.transports.lines import answered
+from tests.transports.harness import answered
 
 TOKEN, URL = "test-token", "https://example.com/voice"
 

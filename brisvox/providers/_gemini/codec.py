@@ -108,7 +108,7 @@ class LiveCodec(Codec):
             return ProviderError(closed)
         return ProviderError(f"{closed}: {remedy}", permanent=True)
 
-    def _decode(self, message: bytes) -> None:
+    def decode(self, message: bytes) -> None:
         # One message can hold several fields. Its output is handled before the markers that end that output.
         parsed = inbound.read_message(message)
         if parsed.setup_complete is not None:
@@ -173,7 +173,7 @@ class LiveCodec(Codec):
     def _outcome(self, reason: str) -> tuple[signals.ResponseStatus, str]:
         if reason in _NORMAL_ENDS:
             return "completed", ""
-        return "failed" if reason in _WORTH_RETRYING else "incomplete", self._safe(reason)
+        return "failed" if reason in _WORTH_RETRYING else "incomplete", self.safe_code(reason)
 
     def _issue(self, call: inbound.FunctionCall) -> ToolCall:
         if len(self._unanswered) >= _MAX_UNANSWERED:

@@ -41,7 +41,8 @@ def content(entries: Iterable[Entry], *, ends_history: bool = False) -> Json:
 
 
 def _turns(entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:
-    # There is no system role, so labels mark what the caller did not say, and a caller cannot type one.
+    # Gemini has no system role, so notes and tool calls are user text with a label such as [note].
+    # The same labels in the caller's own text are altered, so that a caller cannot forge one.
     for entry in entries:
         match entry:
             case CallerTurn(text):

@@ -23,10 +23,26 @@ _Sensitivity = Literal["low", "high"] | None
 
 @attrs.define(eq=False, repr=False)
 class GeminiLive(SocketProvider):
-    """Google's Gemini Live API. ``docs/providers.md`` explains each option."""
+    """Google's Gemini Live API. One object serves any number of calls.
+
+    The key comes from ``GEMINI_API_KEY``. All options but ``model`` are keyword-only, and a default of None leaves the
+    choice to the service.
+
+      model: default "gemini-3.8-live".
+      turn_detection: "server" (the default), or "manual", with which the engine listens locally.
+      start_sensitivity, end_sensitivity: "low" or "high". They need "server".
+      transcription: whether to transcribe the caller. Default True.
+      compression: lets the service drop its oldest turns when its context fills. Default True.
+      reconfigure: changes instructions and tools within a session, and not by opening another. Default False.
+      session_limit: the engine replaces a session before it is this many seconds old. Default 590; None is no limit.
+
+    It also takes the options of ``SocketProvider``, such as ``api_key``, ``url`` and ``voice``, but ``ping_after``
+    defaults to 10 seconds and ``pong_timeout`` to 40. A missing key, a value out of range or an option that would do
+    nothing raises ``ConfigError``.
+    """
 
     name = "gemini"
-    _scheme = KeyScheme("GEMINI_API_KEY", "x-goog-api-key")
+    key_scheme = KeyScheme("GEMINI_API_KEY", "x-goog-api-key")
 
     model: str = "gemini-3.8-live"
     turn_detection: Literal["server", "manual"] = attrs.field(
@@ -49,6 +65,7 @@ class GeminiLive(SocketProvider):
 
     @property
     def capabilities(self) -> ProviderCapabilities:
+        """What the service can do with these options."""
         return ProviderCapabilities(
             input_formats=(PCM_16K,),
             output_formats=(PCM_24K,),
@@ -68,13 +85,16 @@ class GeminiLive(SocketProvider):
         # While a non-blocking tool runs, the model may invent its result. The thinking model offers nothing else.
         return "NON_BLOCKING" if "extended-thinking" in self.model else "BLOCKING"
 
-    def _endpoint(self, url: str | None) -> str:
+    def endpoint(self, url: str | None) -> str:
+        """``url``, or Google's own."""
         return url or _URL
 
-    def _codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
+    def make_codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
+        """A codec for the Live protocol."""
         return LiveCodec(config, server_vad=self._server_vad, behavior=self._behavior, secrets=secrets)
 
-    def _setup(self, config: SessionConfig) -> Json:
+    def setup_message(self, config: SessionConfig) -> Json:
+        """The ``setup`` message for ``config`` and these options."""
         voice = config.voice or self.voice
         speech = {"voiceConfig": {"prebuiltVoiceConfig": {"voiceName": voice}}} if voice else None
         hints = given(languageCodes=self.languages or None, customVocabulary=self.keywords or None)
@@ -89,7 +109,7 @@ class GeminiLive(SocketProvider):
             contextWindowCompression={"slidingWindow": {}} if self.compression else None,
             historyConfig={"initialHistoryInClientContent": True} if config.seeded else None,
         )
-        return {"setup": merged(setup, self._extra_setup)}
+        return {"setup": merged(setup, self.extra_setup)}
 
     def _detector(self) -> Json:
         start, end = self.start_sensitivity, self.end_sensitivity

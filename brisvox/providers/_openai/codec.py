@@ -13,7 +13,7 @@ from brisvox._types.tools import ToolCall
 from brisvox.errors import ProviderError
 from brisvox.providers._codec import Codec, Json, given
 from brisvox.providers._openai import faults, inbound, outbound
-from brisvox.providers._openai.inbound import Error, Event, Item, Response
+from brisvox.providers._openai.inbound import Error, Event, Item, ResponseBody
 
 _MAX_CALLS = 256
 _STATUSES: dict[str | None, signals.ResponseStatus] = {
@@ -24,19 +24,26 @@ _STATUSES: dict[str | None, signals.ResponseStatus] = {
 }
 
 
-class _Requests:
-    """Tells whose a response is, also on servers that do not echo its metadata."""
+class _RequestMatcher:
+    """Matches responses to our requests, even on servers that do not echo a response's metadata."""
 
     def __init__(self) -> None:
-        self.outstanding: int | None = None
-        self.vad_due = False
-        self._echoes = False
+        self.outstanding: int | None = None  # our request that has been neither answered nor refused
+        self._automatic_due = False  # the server's VAD ended a turn, so the server will start the next response
+        self._echoes = False  # the server has shown that it echoes metadata
+
+    def requested(self, request_id: int) -> None:
+        self.outstanding = request_id
+
+    def expect_automatic(self, due: bool) -> None:
+        self._automatic_due = due
 
     def started(self, echoed: int | None) -> int | None:
+        """The request that a new response answers, or None if the server began it unasked."""
         if echoed is not None:
             self._echoes = True
             return self.settle(echoed)
-        by_itself, self.vad_due = self.vad_due or self._echoes, False
+        by_itself, self._automatic_due = self._automatic_due or self._echoes, False
         return None if by_itself else self.settle(self.outstanding)
 
     def settle(self, request_id: int | None) -> int | None:
@@ -50,7 +57,7 @@ class RealtimeCodec(Codec):
         super().__init__(secrets)
         self._instructions = instructions
         self._serial = itertools.count(1)
-        self._requests = _Requests()
+        self._requests = _RequestMatcher()
         self._active: str | None = None
         # The active response's tool calls. One is held until it is known to be whole, and None once it is signalled.
         self._calls = BoundedDict[str, ToolCall | None](_MAX_CALLS)
@@ -70,11 +77,11 @@ class RealtimeCodec(Codec):
             case commands.CommitTurn():
                 return [{"type": "input_audio_buffer.commit"}]
             case commands.RequestResponse(request_id):
-                self._requests.outstanding = request_id
+                self._requests.requested(request_id)
                 return [outbound.response_create(command, self._instructions)]
             case commands.CancelResponse():
-                self._requests.vad_due = False
-                # Named, a cancel that arrives late cannot hit the response after it.
+                self._requests.expect_automatic(False)
+                # The cancel names its response, so that if it arrives late it cannot stop the next one.
                 return [given(type="response.cancel", response_id=self._active)]
             case commands.AnswerTools(answers):
                 return [outbound.tool_output(answer.call.call_id, answer.output) for answer in answers]
@@ -89,11 +96,11 @@ class RealtimeCodec(Codec):
         fault = faults.permanent_fault(*reason.split("."))
         return fault or ProviderError(f"the connection closed with code {code}", permanent=code == 3000)
 
-    def _decode(self, message: bytes) -> None:
+    def decode(self, message: bytes) -> None:
         try:
             event = inbound.read_event(message)
         except msgspec.ValidationError:
-            if inbound.read_kind(message).type in _HANDLERS:
+            if inbound.read_event_type(message).type in _HANDLERS:
                 raise
             return  # an event that we do not know may use our fields' names for other things
         if handler := _HANDLERS.get(event.type):
@@ -103,11 +110,11 @@ class RealtimeCodec(Codec):
         self.ready = True
 
     def _speech_started(self, event: Event) -> None:
-        self._requests.vad_due = False
+        self._requests.expect_automatic(False)
         self.signals.append(signals.SpeechStarted())
 
     def _speech_stopped(self, event: Event) -> None:
-        self._requests.vad_due = self._active is None
+        self._requests.expect_automatic(self._active is None)
         self.signals.append(signals.SpeechStopped())
 
     def _committed(self, event: Event) -> None:
@@ -122,7 +129,7 @@ class RealtimeCodec(Codec):
     def _caller_text_failed(self, event: Event) -> None:
         self.signals.append(signals.CallerText(_item_id(event), ""))
         self.signals.append(
-            signals.ProviderWarning(f"transcription_failed.{self._safe(inbound.read_error(event.error).name)}")
+            signals.ProviderWarning(f"transcription_failed.{self.safe_code(inbound.read_error(event.error).name)}")
         )
 
     def _response_created(self, event: Event) -> None:
@@ -154,9 +161,9 @@ class RealtimeCodec(Codec):
             self._calls[event.call_id] = ToolCall(event.call_id, event.name, event.arguments)
 
     def _item_done(self, event: Event) -> None:
-        self._pass_on_call(event.response_id, inbound.read_item(event.item))
+        self._signal_call(event.response_id, inbound.read_item(event.item))
 
-    def _pass_on_call(self, response_id: str, item: Item) -> None:
+    def _signal_call(self, response_id: str, item: Item) -> None:
         if item.type != "function_call" or not item.call_id or not item.name:
             return
         if item.call_id in self._calls and self._calls[item.call_id] is None:
@@ -174,7 +181,7 @@ class RealtimeCodec(Codec):
         status, reason = _STATUSES.get(response.status, "failed"), self._reason(response)
         for item in response.output or ():
             if item.status or status == "completed":
-                self._pass_on_call(response.id, item)
+                self._signal_call(response.id, item)
         if response.id == self._active:
             if status == "completed":
                 self.signals.extend(signals.ToolCalled(response.id, call) for call in self._calls.values() if call)
@@ -184,15 +191,15 @@ class RealtimeCodec(Codec):
         if tokens := inbound.read_tokens(response.usage) or inbound.read_tokens(event.usage):
             self.signals.append(signals.UsageReported(tokens.of_response()))
 
-    def _reason(self, response: Response) -> str:
+    def _reason(self, response: ResponseBody) -> str:
         details = response.status_details
         if not isinstance(details, inbound.StatusDetails):
             return ""  # xAI sends free text
         if error := details.error:
             if fault := faults.permanent_fault(error.name, error.type):
                 raise fault
-            return self._safe(error.name)
-        return self._safe(details.reason) if details.reason else ""
+            return self.safe_code(error.name)
+        return self.safe_code(details.reason) if details.reason else ""
 
     def _error(self, event: Event) -> None:
         error = inbound.read_error(event.error)
@@ -202,7 +209,7 @@ class RealtimeCodec(Codec):
         if error.name == "conversation_already_has_active_response":
             request_id = request_id if error.event_id else self._requests.outstanding
         elif not faults.is_harmless(error):
-            self.signals.append(signals.ProviderWarning(self._safe(error.name)))
+            self.signals.append(signals.ProviderWarning(self.safe_code(error.name)))
         if request_id is not None:
             self.signals.append(signals.RequestRefused(request_id))
             self._requests.settle(request_id)
@@ -214,9 +221,9 @@ class RealtimeCodec(Codec):
             return ProviderError("the session expired")
         if self.ready:
             return None
-        where = f" at {self._safe(error.param)}" if error.param else ""
-        refusal = f"the service refused the session's setup ({self._safe(error.name)}{where})"
-        if faults.is_passing(error):
+        where = f" at {self.safe_code(error.param)}" if error.param else ""
+        refusal = f"the service refused the session's setup ({self.safe_code(error.name)}{where})"
+        if faults.is_transient(error):
             return ProviderError(refusal)
         return ProviderError(f"{refusal}: check the voice, the tools and the provider's options", permanent=True)
 

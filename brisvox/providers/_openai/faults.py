@@ -21,11 +21,11 @@ _RACES = frozenset(
     }
 )
 _RACE_WORDS = ("already shorter than", "no active response")  # these have no code of their own on every server
-_PASSING = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
+_TRANSIENT = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
 
 
 def permanent_fault(*codes: str | None) -> ProviderError | None:
-    """The error for the first of ``codes`` that no new session can mend."""
+    """The error for the first of ``codes`` that would fail a new session too."""
     for code in codes:
         if code in _REMEDIES:
             return ProviderError(f"the service reported {code}: {_REMEDIES[code]}", permanent=True)
@@ -37,6 +37,6 @@ def is_harmless(error: Error) -> bool:
     return error.name in _RACES or any(words in (error.message or "").lower() for words in _RACE_WORDS)
 
 
-def is_passing(error: Error) -> bool:
+def is_transient(error: Error) -> bool:
     """The fault is the service's state, and not what we sent."""
-    return any(word in f"{error.type} {error.code}" for word in _PASSING)
+    return any(word in f"{error.type} {error.code}" for word in _TRANSIENT)

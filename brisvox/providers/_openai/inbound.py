@@ -11,11 +11,11 @@ from brisvox.providers._codec import Count, split_usage
 _NULL = Raw(b"null")
 
 
-class Kind(Struct, gc=False):
+class EventType(Struct, gc=False):
     type: str
 
 
-class Event(Kind, gc=False):
+class Event(EventType, gc=False):
     """Any event. Nested objects stay unparsed until a handler wants them, so an ignored event costs one scan."""
 
     response_id: str = ""
@@ -58,7 +58,7 @@ class StatusDetails(Struct):
     error: Error | None = None
 
 
-class Response(Struct):
+class ResponseBody(Struct):
     id: str
     status: str | None = None
     status_details: StatusDetails | str | None = None
@@ -93,9 +93,9 @@ class Tokens(Struct):
         return Usage(transcription_tokens=tokens, transcription_seconds=self.seconds or 0.0)
 
 
-read_kind = msgspec.json.Decoder(Kind).decode
+read_event_type = msgspec.json.Decoder(EventType).decode
 read_event = msgspec.json.Decoder(Event).decode
 read_error = msgspec.json.Decoder(Error).decode
 read_item = msgspec.json.Decoder(Item).decode
-read_response = msgspec.json.Decoder(Response).decode
+read_response = msgspec.json.Decoder(ResponseBody).decode
 read_tokens = msgspec.json.Decoder[Tokens | None](Tokens | None).decode

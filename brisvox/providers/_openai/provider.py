@@ -27,10 +27,28 @@ _TAKE_LISTS = ("gpt-transcribe", "gpt-live-transcribe")  # other transcribers ta
 
 @attrs.define(eq=False, repr=False)
 class OpenAIRealtime(SocketProvider):
-    """OpenAI's Realtime API, or a compatible server at ``url``. ``docs/providers.md`` explains each option."""
+    """OpenAI's Realtime API, or a compatible server at ``url``. One object serves any number of calls.
+
+    The key comes from ``OPENAI_API_KEY``. All options but ``model`` are keyword-only, and a default of None leaves the
+    choice to the service.
+
+      model: default "gpt-realtime-2.1".
+      turn_detection: "server" (the default), "semantic", or "manual", with which the engine listens locally.
+      threshold: how loud speech must be, from 0 to 1. Needs "server".
+      eagerness: "low", "medium" or "high". Needs "semantic".
+      noise_reduction: "near_field" or "far_field".
+      transcription: the model that transcribes the caller. Default "gpt-transcribe"; None turns it off.
+      speed: of the agent's speech, from 0.25 to 1.5.
+      g711: whether the server takes phone audio as it is. Default True.
+      truncation: whether the server can forget audio that the caller did not hear. Default True.
+      session_limit: the engine replaces a session before it is this many seconds old. Default 3600; None is no limit.
+
+    It also takes the options of ``SocketProvider``, such as ``api_key``, ``url`` and ``voice``. A missing key, a value
+    out of range or an option that would do nothing raises ``ConfigError``.
+    """
 
     name = "openai"
-    _scheme = KeyScheme("OPENAI_API_KEY", "Authorization", "Bearer ")
+    key_scheme = KeyScheme("OPENAI_API_KEY", "Authorization", "Bearer ")
 
     model: str = "gpt-realtime-2.1"
     turn_detection: Literal["server", "semantic", "manual"] = attrs.field(
@@ -63,6 +81,7 @@ class OpenAIRealtime(SocketProvider):
 
     @property
     def capabilities(self) -> ProviderCapabilities:
+        """What the service can do with these options."""
         formats = tuple(_FORMATS) if self.g711 else (PCM_24K,)
         return ProviderCapabilities(
             input_formats=formats,
@@ -77,28 +96,31 @@ class OpenAIRealtime(SocketProvider):
     def _takes_lists(self) -> bool:
         return (self.transcription or "").startswith(_TAKE_LISTS)
 
-    def _endpoint(self, url: str | None) -> str:
+    def endpoint(self, url: str | None) -> str:
+        """``url`` or OpenAI's own, with ``model`` added to its query unless it names one."""
         parts = urlsplit(url or _URL)
         if "model" not in parse_qs(parts.query):
             parts = parts._replace(query=f"{parts.query}&{urlencode({'model': self.model})}".lstrip("&"))
         return parts.geturl()
 
-    def _codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
+    def make_codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
+        """A codec for the Realtime protocol."""
         return RealtimeCodec(config.instructions, secrets)
 
-    def _setup(self, config: SessionConfig) -> Json:
-        heard = given(
+    def setup_message(self, config: SessionConfig) -> Json:
+        """The ``session.update`` event for ``config`` and these options."""
+        audio_in = given(
             format=_FORMATS[config.input_format],
             transcription=self._transcriber(),
             noise_reduction={"type": self.noise_reduction} if self.noise_reduction else None,
         )
-        spoken = given(format=_FORMATS[config.output_format], voice=config.voice or self.voice, speed=self.speed)
+        audio_out = given(format=_FORMATS[config.output_format], voice=config.voice or self.voice, speed=self.speed)
         session = {
             **agent_settings(config.instructions, config.tools),
             "output_modalities": ["audio"],
-            "audio": {"input": {**heard, "turn_detection": self._detector()}, "output": spoken},
+            "audio": {"input": {**audio_in, "turn_detection": self._detector()}, "output": audio_out},
         }
-        return {"type": "session.update", "session": merged(session, self._extra_setup)}
+        return {"type": "session.update", "session": merged(session, self.extra_setup)}
 
     def _detector(self) -> Json | None:
         if self.turn_detection == "manual":

@@ -29,7 +29,11 @@ def _load(folder: Path) -> "LlamaModel":
 
 
 class EmbeddedChat:
-    """A small Llama-architecture model, by Hugging Face name or from a folder, on the CPU."""
+    """A ``Chat`` stage that runs a small Llama-architecture model in this process, on the CPU.
+
+    ``model`` is a Hugging Face name or a folder. The default, SmolLM2-360M-Instruct, is only a demo. It cannot call
+    tools. The process holds one copy of each model, which answers one call at a time.
+    """
 
     calls_tools = False
     """Models of this size get most tool calls wrong, and a wrong call may have side effects."""
@@ -39,9 +43,18 @@ class EmbeddedChat:
         self._shared = shared(self.model, _fetch, _load)
 
     async def prepare(self) -> None:
+        """Download the model if need be, and load it in a thread. Repeats return at once.
+
+        Raises ``ConfigError`` if the ``local`` extra is missing, or the model cannot be fetched or read. Cancellation
+        leaves a download running, but waits for a load to finish.
+        """
         await self._shared.loaded()
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
+        """Wait for the model, then pass up to 96 tokens to ``write``. Cancellation stops it at its next token.
+
+        Raises a permanent ``ProviderError`` if the instructions exceed 2,048 tokens.
+        """
         async with self._shared.borrow() as model:
             answer = model.answer(request)
             try:

@@ -49,9 +49,11 @@ def _completions_url(url: str) -> str:
 
 
 class ChatEndpoint:
-    """``url`` is the API's base, such as ``http://localhost:11434/v1``. A server of one model may need no ``model``.
+    """A ``Chat`` stage for any server that streams OpenAI's chat completions.
 
-    ``api_key`` defaults to ``BRISVOX_CHAT_API_KEY``. ``OPENAI_API_KEY`` is never read: it would go to a stranger.
+    ``url`` is the API's base, such as ``http://localhost:11434/v1``. A server of one model may need no ``model``.
+    ``api_key`` defaults to ``BRISVOX_CHAT_API_KEY``; ``OPENAI_API_KEY`` is never read, since this server may not be
+    OpenAI's. A malformed URL or key raises ``ConfigError``.
     """
 
     calls_tools = True
@@ -65,9 +67,15 @@ class ChatEndpoint:
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
 
     async def prepare(self) -> None:
+        """Load the HTTP client in a thread. The server is not contacted."""
         await offload(_load_http_client)
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
+        """Make one request, and pass its text to ``write`` as it comes. Cancellation closes the connection.
+
+        It has 5 s to connect and 120 s in all. Any failure raises ``ProviderError``, which is permanent if a retry
+        would be refused too, and which never quotes the server.
+        """
         import httpx2
 
         client = httpx2.AsyncClient(

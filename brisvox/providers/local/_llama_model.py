@@ -20,7 +20,7 @@ from brisvox.providers.local._stages import ChatRequest, ChatResult
 MAX_ANSWER_TOKENS = 96
 MAX_INSTRUCTION_TOKENS = 2048
 MAX_HISTORY_CHARACTERS = 1000
-"""The history is read afresh for every answer, so its length is the caller's wait."""
+"""The model reads the history again for every answer, so a longer one makes the caller wait longer."""
 MAX_CACHED_PROMPTS = 4
 """CTranslate2 never drops a cached prompt, and instructions may differ for every call."""
 
@@ -34,13 +34,15 @@ _EXAMPLE: list[Message] = [
 class LlamaModel:
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "tokenizer_config.json").read_bytes())
-        marks = {key: config.get(key) or "" for key in ("bos_token", "eos_token")}
-        marks = {key: mark["content"] if isinstance(mark, dict) else mark for key, mark in marks.items()}
+        special_tokens = {key: config.get(key) or "" for key in ("bos_token", "eos_token")}
+        special_tokens = {
+            key: token["content"] if isinstance(token, dict) else token for key, token in special_tokens.items()
+        }
         template = config.get("chat_template") or (folder / "chat_template.jinja").read_text("utf-8")
         self._template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(
-            template, marks
+            template, special_tokens
         )
-        self._end = marks["eos_token"]
+        self._end = special_tokens["eos_token"]
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         self._generator = ctranslate2.Generator(str(folder), compute_type="int8", intra_threads=THREADS)
         self._cached: set[tuple[str, ...]] = set()
@@ -90,7 +92,7 @@ class LlamaModel:
 
 
 def _whole_sentences(entries: tuple[Entry, ...]) -> Iterator[Entry]:
-    """Shown an answer of its own that breaks off, a model this small breaks off at the same word ever after."""
+    """Cut the agent's turns to whole sentences. A small model imitates an answer that was cut off in mid-sentence."""
     for entry in entries:
         if not isinstance(entry, AgentTurn):
             yield entry
@@ -101,10 +103,10 @@ def _whole_sentences(entries: tuple[Entry, ...]) -> Iterator[Entry]:
 def _recent(history: list[Message]) -> list[Message]:
     """The last message, cut if it must be, and as many whole exchanges before it as fit."""
     last = history[-1] | {"content": history[-1]["content"][-MAX_HISTORY_CHARACTERS:]}
-    kept, room = [last], MAX_HISTORY_CHARACTERS - len(last["content"])
+    kept, characters_left = [last], MAX_HISTORY_CHARACTERS - len(last["content"])
     for message in reversed(history[:-1]):
-        room -= len(message["content"]) + 20  # the template's own tokens
-        if room < 0:
+        characters_left -= len(message["content"]) + 20  # the template's own tokens
+        if characters_left < 0:
             break
         kept.insert(0, message)
     return kept[1:] if kept[0]["role"] == "assistant" else kept

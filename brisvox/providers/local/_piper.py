@@ -46,7 +46,11 @@ class _Voice:
 
 
 class Piper:
-    """``voice`` is a name from ``rhasspy/piper-voices``, or an ``.onnx`` file with its ``.onnx.json`` beside it."""
+    """A ``TextToSpeech`` stage that uses Piper. ``await piper(text)`` also works outside a call.
+
+    ``voice`` is a name from ``rhasspy/piper-voices``, or an ``.onnx`` file with its ``.onnx.json`` beside it. The
+    process holds one copy of each voice, which speaks for one call at a time.
+    """
 
     def __init__(self, voice: str = "en_US-ljspeech-medium") -> None:
         self.voice = voice
@@ -54,13 +58,20 @@ class Piper:
 
     @property
     def format(self) -> AudioFormat:
+        """PCM16 at the voice's own rate. Raises ``ConfigError`` until the voice is loaded."""
         if self._shared.model is None:
             raise ConfigError("a voice's format is not known until it is loaded: await prepare() first")
         return self._shared.model.format
 
     async def prepare(self) -> None:
+        """Download the model if need be, and load it in a thread. Repeats return at once.
+
+        Raises ``ConfigError`` if the ``local`` extra is missing, or the model cannot be fetched or read. Cancellation
+        leaves a download running, but waits for a load to finish.
+        """
         await self._shared.loaded()
 
     async def __call__(self, text: str) -> Clip:
+        """The audio of ``text``. Cancellation waits for synthesis that has begun."""
         async with self._shared.borrow() as voice:
             return await offload(lambda: voice.speak(text))

@@ -19,7 +19,14 @@ class LocalModels(Provider):
     """Speech to text, a chat model and text to speech, behind the interface of a speech-to-speech model.
 
     With ``url``, ``model`` is served by that OpenAI-compatible endpoint. Without, it is a Hugging Face name or a
-    folder, run in this process; the default is a demo that cannot call tools. The other arguments replace a stage.
+    folder, run in this process; the default is a demo that cannot call tools. The other arguments each replace a stage:
+
+      speech_to_text: a ``SpeechToText``. Default ``Whisper()``.
+      chat: a ``Chat``. Giving it together with ``model`` or ``url`` raises ``ConfigError``.
+      splitter: makes a ``Splitter`` for each answer. Default ``Sentences``.
+      text_to_speech: a ``TextToSpeech``. Default ``Piper()``.
+
+    Nothing is loaded until ``prepare``. The engine's local listening decides the turns.
     """
 
     name = "local"
@@ -43,6 +50,7 @@ class LocalModels(Provider):
 
     @property
     def capabilities(self) -> ProviderCapabilities:
+        """What the stages can do. Read it after ``prepare``, because the output format is the loaded voice's."""
         return ProviderCapabilities(
             input_formats=(PCM_16K,),
             output_formats=(self.stages.text_to_speech.format,),
@@ -54,11 +62,13 @@ class LocalModels(Provider):
         )
 
     async def prepare(self) -> None:
+        """Prepare each stage, which may download its model. Raises ``ConfigError`` if one cannot be loaded."""
         # The chat stage is first because its name is the likeliest to be wrong.
         for stage in (self.stages.chat, self.stages.speech_to_text, self.stages.text_to_speech):
             await stage.prepare()
 
     def check(self, config: SessionConfig) -> None:
+        """Raise ``ConfigError`` for tools that the chat stage cannot call, or a voice that is not the one loaded."""
         if config.tools and not self.stages.chat.calls_tools:
             raise ConfigError(
                 f"{self.model} cannot call tools here: use a model behind a chat endpoint (--provider-url and --model,"
@@ -72,4 +82,5 @@ class LocalModels(Provider):
             )
 
     async def run(self, config: SessionConfig, listener: SessionListener) -> NoReturn:
+        """Hold one session until cancelled. Raises ``ProviderError`` if a stage fails or cannot keep up."""
         await LocalSession(self.stages, config, listener).run()

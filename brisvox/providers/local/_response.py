@@ -18,15 +18,17 @@ LEAD_SECONDS = 5.0
 """The voice stays only this far ahead of playback, which leaves it free for other calls."""
 
 
-class Response:
-    def __init__(self, order: RequestResponse, stages: Stages, context: Context, listener: SessionListener) -> None:
-        self._order, self._stages, self._context, self._signal = order, stages, context, listener.signal
+class ResponseTask:
+    """Makes one response, and signals its start, output and end."""
+
+    def __init__(self, command: RequestResponse, stages: Stages, context: Context, listener: SessionListener) -> None:
+        self._command, self._stages, self._context, self._signal = command, stages, context, listener.signal
         self._id = f"response_{secrets.token_hex(6)}"
         self._scope = trio.CancelScope()
         self.active = True
 
     def start(self, nursery: trio.Nursery, *, after: trio.Event) -> None:
-        self._signal(signals.ResponseStarted(self._id, self._order.request_id))
+        self._signal(signals.ResponseStarted(self._id, self._command.request_id))
         nursery.start_soon(self._run, after)
 
     def cancel(self) -> None:
@@ -42,7 +44,7 @@ class Response:
     async def _run(self, transcribed: trio.Event) -> None:
         with self._scope:
             await transcribed.wait()
-            request = self._context.request(self._order.instructions, may_call_tools=self._order.tools)
+            request = self._context.request(self._command.instructions, may_call_tools=self._command.tools)
             if request is None:
                 self._end("completed")
                 return
@@ -56,12 +58,12 @@ class Response:
             self._finish(result)
 
     async def _write(self, request: ChatRequest, pieces: trio.MemorySendChannel[str]) -> ChatResult:
-        room, result = MAX_CHARACTERS, ChatResult(cut_short=True)
+        characters_left, result = MAX_CHARACTERS, ChatResult(cut_short=True)
 
         def write(text: str) -> None:
-            nonlocal room
-            room -= len(text)
-            if room < 0:
+            nonlocal characters_left
+            characters_left -= len(text)
+            if characters_left < 0:
                 writing.cancel()
                 return
             for piece in splitter.feed(text):

@@ -30,7 +30,11 @@ def speakable(text: str) -> str:
 
 
 class Sentences:
-    """Splits at sentences. An answer's first piece may be only a clause, because the caller is waiting for it."""
+    """The default ``Splitter``: one sentence a piece, of 200 characters at most.
+
+    An answer's first piece may be only a clause, because the caller is waiting for it. Markdown, emoji, code blocks and
+    ``<think>`` blocks are left out.
+    """
 
     def __init__(self) -> None:
         self._text = ""
@@ -38,6 +42,7 @@ class Sentences:
         self._first = True
 
     def feed(self, text: str) -> list[str]:
+        """Take more of the answer, and return the pieces that are now whole."""
         self._text += text
         pieces = []
         while (raw := self._take()) is not None:
@@ -47,6 +52,7 @@ class Sentences:
         return pieces
 
     def flush(self) -> list[str]:
+        """The answer has ended: return what is left of it."""
         return self.feed("\n")
 
     def _take(self) -> str | None:

@@ -12,7 +12,7 @@ from brisvox._types.provider import SessionConfig, SessionListener
 from brisvox.audio import Clip
 from brisvox.errors import ProviderError
 from brisvox.providers.local._context import Context
-from brisvox.providers.local._response import Response
+from brisvox.providers.local._response import ResponseTask
 from brisvox.providers.local._stages import Stages, stage_errors
 
 MAX_TURN_SECONDS = 120
@@ -21,7 +21,7 @@ MAX_WAITING_COMMANDS = 256
 
 
 @attrs.frozen
-class _Turn:
+class _CommittedAudio:
     """A ``CommitTurn`` with its audio."""
 
     clip: Clip
@@ -38,7 +38,7 @@ class _Transcriber:
         """Set once the turns that have been added so far are in the context."""
         self.caught_up.set()
 
-    def add(self, turn: _Turn) -> None:
+    def add(self, turn: _CommittedAudio) -> None:
         item_id, self.caught_up = self._context.add(CallerTurn("")), trio.Event()
         try:
             self._send.send_nowait((item_id, turn.clip, self.caught_up))
@@ -58,7 +58,7 @@ class _Transcriber:
 
 
 class LocalSession:
-    """Commands are queued and obeyed by ``run``, since ``send`` may not call the listener."""
+    """Commands are queued, and carried out by ``run``, since ``send`` may not call the listener."""
 
     congested = False
 
@@ -66,9 +66,9 @@ class LocalSession:
         self._stages, self._format, self._listener = stages, config.input_format, listener
         self._context = Context(config.instructions, config.tools)
         self._transcriber = _Transcriber(stages, self._context, listener)
-        self._send, self._commands = trio.open_memory_channel[commands.Command | _Turn](MAX_WAITING_COMMANDS)
+        self._send, self._commands = trio.open_memory_channel[commands.Command | _CommittedAudio](MAX_WAITING_COMMANDS)
         self._audio = bytearray()
-        self._response: Response | None = None
+        self._response: ResponseTask | None = None
 
     def send_audio(self, audio: bytes) -> None:
         self._audio += audio
@@ -80,11 +80,11 @@ class LocalSession:
         elif isinstance(command, commands.CommitTurn):
             clip = Clip(bytes(self._audio), self._format)
             self._audio.clear()
-            self._queue(_Turn(clip, overlong=clip.seconds >= MAX_TURN_SECONDS))
+            self._queue(_CommittedAudio(clip, overlong=clip.seconds >= MAX_TURN_SECONDS))
         else:
             self._queue(command)
 
-    def _queue(self, command: commands.Command | _Turn) -> None:
+    def _queue(self, command: commands.Command | _CommittedAudio) -> None:
         try:
             self._send.send_nowait(command)
         except (trio.WouldBlock, trio.ClosedResourceError):
@@ -95,18 +95,18 @@ class LocalSession:
         async with open_plain_nursery() as nursery:
             nursery.start_soon(self._transcriber.run)
             async for command in self._commands:
-                self._obey(command, nursery)
+                self._carry_out(command, nursery)
             nursery.cancel_scope.cancel()
         raise ProviderError("the local session was sent commands faster than it could obey them")
 
-    def _obey(self, command: commands.Command | _Turn, nursery: trio.Nursery) -> None:
+    def _carry_out(self, command: commands.Command | _CommittedAudio, nursery: trio.Nursery) -> None:
         match command:
-            case _Turn():
+            case _CommittedAudio():
                 self._transcriber.add(command)
             case commands.RequestResponse() if self._response and self._response.active:
                 self._listener.signal(signals.RequestRefused(command.request_id))
             case commands.RequestResponse():
-                self._response = Response(command, self._stages, self._context, self._listener)
+                self._response = ResponseTask(command, self._stages, self._context, self._listener)
                 self._response.start(nursery, after=self._transcriber.caught_up)
             case commands.CancelResponse() if self._response:
                 self._response.cancel()

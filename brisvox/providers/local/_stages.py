@@ -1,9 +1,4 @@
-"""The replaceable parts of the local provider.
-
-One stage object serves every call at once, and must keep blocking work off the event loop. ``prepare`` is awaited
-before each call, so repeats should return at once. A stage that fails raises ``ProviderError``, which ends the
-session: the engine opens another unless the error is permanent.
-"""
+"""The replaceable parts of the local provider. The package's docstring gives the rules that they share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +14,10 @@ from brisvox.errors import ProviderError
 
 
 class SpeechToText(Protocol):
-    async def prepare(self) -> None: ...
+    """The stage that transcribes each of the caller's turns. It is called with a 16 kHz PCM ``Clip``."""
+
+    async def prepare(self) -> None:
+        """Do any slow loading, off the event loop. It is awaited before each call, so repeats must return at once."""
 
     async def __call__(self, clip: Clip, /) -> str:
         """The words in ``clip``. Empty if it holds no speech."""
@@ -27,7 +25,14 @@ class SpeechToText(Protocol):
 
 @attrs.frozen
 class ChatRequest:
-    """``entries`` is the conversation as heard. Instructions for this response alone come last, as a ``Note``."""
+    """What a ``Chat`` is asked to answer.
+
+    instructions: the agent's.
+    entries: the newest part of the conversation as it was heard, oldest first. Instructions for this response
+      alone, such as a greeting, come last as a ``Note``.
+    tools: the agent's tools.
+    may_call_tools: false when this answer must be words alone.
+    """
 
     instructions: str = attrs.field(repr=False)
     entries: tuple[Entry, ...] = attrs.field(repr=False)
@@ -37,18 +42,31 @@ class ChatRequest:
 
 @attrs.frozen(kw_only=True)
 class ChatResult:
+    """How a ``Chat``'s answer ended. The text itself has already gone to ``write``.
+
+    tool_calls: pairs of a tool's name and its arguments as JSON text. The engine runs them and asks again, with
+      a ``ToolUse`` entry for each.
+    cut_short: the model ran out of tokens. The unfinished sentence is not spoken, and no tool is called.
+    usage: the tokens to add to the call's report.
+    """
+
     tool_calls: tuple[tuple[str, str], ...] = attrs.field(default=(), repr=False)
-    """Each is a tool's name and its arguments as JSON text."""
     cut_short: bool = False
-    """The model ran out of tokens."""
     usage: Usage = attrs.Factory(Usage)
 
 
 class Chat(Protocol):
+    """The stage that writes the agent's answers.
+
+    ``model`` is the name under which usage is reported. If ``calls_tools`` is false, an agent that has tools is refused
+    before the call.
+    """
+
     model: str
     calls_tools: bool
 
-    async def prepare(self) -> None: ...
+    async def prepare(self) -> None:
+        """Do any slow loading, off the event loop. It is awaited before each call, so repeats must return at once."""
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None], /) -> ChatResult:
         """Pass the answer's text to ``write`` as it comes, on the event loop. A barge-in cancels this."""
@@ -57,22 +75,30 @@ class Chat(Protocol):
 class Splitter(Protocol):
     """Turns one answer's stream of text into pieces that are ready to be spoken."""
 
-    def feed(self, text: str, /) -> list[str]: ...
+    def feed(self, text: str, /) -> list[str]:
+        """Take more of the answer, and return the pieces that are now whole. None may be empty. Never blocks."""
 
     def flush(self) -> list[str]:
-        """The answer has ended."""
+        """The answer has ended: return the pieces that are left."""
 
 
 class TextToSpeech(Protocol):
+    """The stage that speaks each piece of an answer.
+
+    ``voice`` is its name. An agent whose ``voice`` names another is refused before the call.
+    """
+
     voice: str
 
     @property
     def format(self) -> AudioFormat:
-        """That of every clip. Read only after ``prepare``."""
+        """The format of every clip. It is read only after ``prepare``."""
 
-    async def prepare(self) -> None: ...
+    async def prepare(self) -> None:
+        """Do any slow loading, off the event loop. It is awaited before each call, so repeats must return at once."""
 
-    async def __call__(self, text: str, /) -> Clip: ...
+    async def __call__(self, text: str, /) -> Clip:
+        """The audio of ``text``, which is about a sentence long. A barge-in cancels this."""
 
 
 @attrs.frozen

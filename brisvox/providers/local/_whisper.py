@@ -25,12 +25,21 @@ def _load(folder: Path) -> "WhisperModel":
 
 
 class Whisper:
-    """A Whisper model, by Hugging Face name or from a folder. ``await whisper(clip)`` also works outside a call."""
+    """A ``SpeechToText`` stage that uses Whisper. ``await whisper(clip)`` also works outside a call.
+
+    ``model`` is a Hugging Face name or a folder. ``language`` is a code such as "en"; one that the model does not know
+    makes ``prepare`` raise ``ConfigError``. The process holds one copy of each model, which serves one call at a time.
+    """
 
     def __init__(self, model: str = "openai/whisper-base", *, language: str = "en") -> None:
         self._shared, self._language = shared(model, _fetch, _load), language
 
     async def prepare(self) -> None:
+        """Download the model if need be, and load it in a thread. Repeats return at once.
+
+        Raises ``ConfigError`` if the ``local`` extra is missing, or the model cannot be fetched or read. Cancellation
+        leaves a download running, but waits for a load to finish.
+        """
         model = await self._shared.loaded()
         model.prompt(self._language)  # refuses a language that the model does not know
 
@@ -38,6 +47,6 @@ class Whisper:
         """The words in a clip of any format and length. Empty if it holds no speech."""
         model, texts = await self._shared.loaded(), []
         for window in await offload(partial(model.windows, clip)):
-            async with self._shared.borrow():  # one a window, so that a long clip does not hold up other calls
+            async with self._shared.borrow():  # for each window, so that a long clip does not hold up other calls
                 texts.append(await offload(partial(model.transcribe, window, self._language)))
         return " ".join(filter(None, texts))

@@ -39,10 +39,10 @@ class WhisperModel:
         return [window for window in split(samples) if window.any()]
 
     def transcribe(self, samples: Samples, language: str) -> str:
-        """The cost grows with the window, so a short one comes first. Whisper was trained on 30 s, and may falter."""
+        """Try a short window first, which is cheaper. If its text looks wrong, use the 30 s that Whisper knows."""
         for seconds in (max(_SHORTEST_WINDOW, len(samples) // RATE + 3), _FULL_WINDOW):
             tokens, no_speech, confidence = self._decode(samples, language, seconds)
-            if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, without conviction
+            if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, with low confidence
                 return ""
             text = _ANNOTATION.sub("", self._tokenizer.decode(tokens))
             if len(tokens) < _token_limit(samples) and confidence > -1.5 and not _REPEAT.search(text):

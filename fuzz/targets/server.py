@@ -1,4 +1,4 @@
-"""A whole server, less its listening socket.
+"""A whole server, without its listening socket.
 
 An input is connections, parted by a line of ``--``. Each is a request's head, a line of ``.``, and then a body or,
 after an upgrade, a message a line. What no mutation could find is filled in: ``$SECRET``, ``$LENGTH``, Twilio's
@@ -186,5 +186,5 @@ GET /app.js HTTP/1.0
 server = Target(
     on_mock_clock(_serve),
     examples(_VISITS),
-    ["net/http", *(f"server/{module}" for module in ("routes", "carriers", "tokens", "browser", "reception"))],
+    ["net/_http", *(f"server/_{module}" for module in ("routes", "carriers", "tokens", "browser", "acceptor"))],
 )

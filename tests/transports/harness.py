@@ -89,7 +89,7 @@ class Listener:
         self.digit, self.text = self.digits.append, self.texts.append
 
 
-class Line(Listener):
+class RunningTransport(Listener):
     """A running transport. ``outcome`` becomes "left" or the ``TransportError``."""
 
     def __init__(self, transport, far):
@@ -179,7 +179,7 @@ async def answered(dialect, wire="memory", *, reading=True, **options):
 @asynccontextmanager
 async def running(dialect, wire="memory", **options):
     async with answered(dialect, wire, **options) as (transport, far), open_plain_nursery() as nursery:
-        line = Line(transport, far)
-        nursery.start_soon(line.run)
-        yield line
+        ends = RunningTransport(transport, far)
+        nursery.start_soon(ends.run)
+        yield ends
         nursery.cancel_scope.cancel()
