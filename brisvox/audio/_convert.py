@@ -20,7 +20,8 @@ class Converter:
     """
 
     def __init__(self, source: AudioFormat, target: AudioFormat) -> None:
-        self.source, self.target = source, target
+        self.source = source
+        self.target = target
         self._spare = b""
         self._convert: Callable[[bytes], bytes] = bytes
         self._flush: Callable[[], bytes] = bytes
@@ -32,14 +33,17 @@ class Converter:
             from brisvox.audio._resample import Resampler  # loads numpy
 
             resampler = Resampler(source, target)
-            self._convert, self._flush = resampler.convert, resampler.flush
+            self._convert = resampler.convert
+            self._flush = resampler.flush
 
     def convert(self, audio: bytes) -> bytes:
         """Convert a chunk of any size. Half a sample, and a few milliseconds if the rate changes, are held back."""
         if self._spare:
-            audio, self._spare = self._spare + audio, b""
+            audio = self._spare + audio
+            self._spare = b""
         if len(audio) % self.source.width:
-            audio, self._spare = audio[:-1], audio[-1:]
+            self._spare = audio[-1:]
+            audio = audio[:-1]
         return self._convert(audio) if audio else b""
 
     def flush(self) -> bytes:

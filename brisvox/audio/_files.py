@@ -21,7 +21,8 @@ def read_clip(path: str | PathLike[str]) -> Clip:
         with open(path, "rb") as file, soundfile.SoundFile(file) as sound:
             if sound.frames > MAX_SECONDS * sound.samplerate:
                 raise ConfigError(f"{path} is longer than {MAX_SECONDS // 60} minutes: give a shorter recording")
-            channels, rate = sound.read(sound.frames, dtype="float32", always_2d=True), sound.samplerate
+            channels = sound.read(sound.frames, dtype="float32", always_2d=True)
+            rate = sound.samplerate
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}; check the path") from None
     except soundfile.LibsndfileError as error:

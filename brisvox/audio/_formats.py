@@ -50,8 +50,11 @@ def pcm16(rate: int) -> AudioFormat:
     return AudioFormat("pcm16", rate)
 
 
-MULAW, ALAW = AudioFormat("mulaw", 8000), AudioFormat("alaw", 8000)
-PCM_8K, PCM_16K, PCM_24K = pcm16(8000), pcm16(16_000), pcm16(24_000)
+MULAW = AudioFormat("mulaw", 8000)
+ALAW = AudioFormat("alaw", 8000)
+PCM_8K = pcm16(8000)
+PCM_16K = pcm16(16_000)
+PCM_24K = pcm16(24_000)
 
 
 @attrs.frozen

@@ -14,7 +14,8 @@ def _mulaw_value(code: int) -> int:
 
 def _alaw_value(code: int) -> int:
     code ^= 0x55
-    segment, step = code >> 4 & 7, (code & 0x0F) * 16 + 8
+    segment = code >> 4 & 7
+    step = (code & 0x0F) * 16 + 8
     magnitude = (step + 256) << (segment - 1) if segment else step
     return magnitude if code & 0x80 else -magnitude
 
@@ -33,7 +34,8 @@ def decoder(law: Encoding) -> Callable[[bytes], bytes]:
 
     def decode(audio: bytes) -> bytes:
         pcm = bytearray(2 * len(audio))
-        pcm[::2], pcm[1::2] = audio.translate(low), audio.translate(high)
+        pcm[::2] = audio.translate(low)
+        pcm[1::2] = audio.translate(high)
         return bytes(pcm)
 
     return decode

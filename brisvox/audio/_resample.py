@@ -13,10 +13,12 @@ class Resampler:
     """Converts a stream of whole samples. The result does not depend on how the stream is cut into chunks."""
 
     def __init__(self, source: AudioFormat, target: AudioFormat) -> None:
-        self._source, self._target = source, target
+        self._source = source
+        self._target = target
         self._ratio = target.rate / source.rate
         self._filter = samplerate.Resampler("sinc_fastest") if source.rate != target.rate else None
-        self._taken = self._given = 0
+        self._taken = 0
+        self._given = 0
 
     def convert(self, audio: bytes) -> bytes:
         samples = to_samples(audio, self._source.encoding)
@@ -34,5 +36,6 @@ class Resampler:
         tail = self._filter.process(np.zeros(round(self._source.rate * _FLUSH_SECONDS), np.float32), self._ratio)
         owed = max(0, round(self._taken * self._ratio) - self._given)
         self._filter.reset()
-        self._taken = self._given = 0
+        self._taken = 0
+        self._given = 0
         return from_samples(tail[:owed], self._target.encoding)

@@ -40,7 +40,8 @@ class TurnModel(Protocol):
 
 class _RecentAudio:
     def __init__(self, format: AudioFormat, seconds: float) -> None:
-        self._format, self._limit = format, format.size(seconds)
+        self._format = format
+        self._limit = format.size(seconds)
         self._audio = bytearray()
         self._total = 0
 
@@ -64,7 +65,10 @@ class _ModelWorker:
     def __init__(
         self, name: str, model: Callable[[Clip], Awaitable[bool | None]], wait: float, listener: TurnListener
     ) -> None:
-        self._name, self._model, self._wait, self._listener = name, model, wait, listener
+        self._name = name
+        self._model = model
+        self._wait = wait
+        self._listener = listener
         self._next: Question | None = None
         self._asked = trio.Event()
 
@@ -75,7 +79,8 @@ class _ModelWorker:
     async def run(self, recent: _RecentAudio, settled: Callable[[], None]) -> None:
         while True:
             await self._asked.wait()
-            question, self._asked = self._next, trio.Event()
+            question = self._next
+            self._asked = trio.Event()
             assert question is not None
             question.answer = await self._consult(recent.clip(question.start - _LEAD_IN, question.end))
             question.settled = True
@@ -100,7 +105,8 @@ class _ListenerAdapter:
     """Gives a ``TurnListener`` the finder's positions in the audio as seconds before the end of that audio."""
 
     def __init__(self, listener: TurnListener, recent: _RecentAudio) -> None:
-        self._listener, self._recent = listener, recent
+        self._listener = listener
+        self._recent = recent
 
     @property
     def agent_busy(self) -> bool:

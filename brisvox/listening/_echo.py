@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from brisvox.audio import AudioFormat, Converter, pcm16
 from brisvox.listening._levels import FRAME, NoiseGate, level
 
-_STEP, _STEPS = 0.1, 8  # 600 ms of delay, and some reverberation and jitter
+_STEP = 0.1  # seconds of delay that share one gain
+_STEPS = 8  # enough for 600 ms of delay, and some reverberation and jitter
 _WORST_GAIN = 0.55
 _LEAST_GAIN = 0.05
 _MARGIN = 2.0  # some pitches come back louder than others
@@ -60,7 +61,8 @@ class _EchoPath:
     """How much of what we play comes back, at most, for each step of delay."""
 
     def __init__(self, played: _Envelope, heard: _Envelope) -> None:
-        self._played, self._heard = played, heard
+        self._played = played
+        self._heard = heard
         self._gains = [_WORST_GAIN] * _STEPS
         self._ratios: list[deque[float]] = [deque(maxlen=_REMEMBERED) for _ in range(_STEPS)]
         self._next = float("-inf")
@@ -92,9 +94,12 @@ class EchoGuard:
 
     def __init__(self, caller: AudioFormat, agent: AudioFormat) -> None:
         self._caller = caller
-        self._played, self._heard = _Envelope(agent), _Envelope(caller)
-        self._path, self._gate = _EchoPath(self._played, self._heard), NoiseGate()
-        self._stood_out = self._hold = 0.0
+        self._played = _Envelope(agent)
+        self._heard = _Envelope(caller)
+        self._path = _EchoPath(self._played, self._heard)
+        self._gate = NoiseGate()
+        self._stood_out = 0.0
+        self._hold = 0.0
 
     def played(self, audio: bytes, at: float) -> None:
         self._played.add(audio, at)

@@ -48,7 +48,8 @@ def _silero_step(model: OnnxModel, memories: Sequence[SileroMemory], windows: Se
     states = np.stack([memory.state for memory in memories], axis=1)
     probabilities, states = model.run(input=samples, state=states, sr=np.array(memories[0].rate, np.int64))
     for row, memory in enumerate(memories):
-        memory.state, memory.context = states[:, row], samples[row, -contexts.shape[1] :]
+        memory.state = states[:, row]
+        memory.context = samples[row, -contexts.shape[1] :]
     return list(probabilities.ravel().tolist())
 
 

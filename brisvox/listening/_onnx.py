@@ -16,7 +16,10 @@ class OnnxModel:
     """``source`` is an ``.onnx`` file, or else a folder or Hugging Face repository that holds ``filename``."""
 
     def __init__(self, owner: str, source: ModelSource, filename: str, inputs: set[str]) -> None:
-        self._owner, self._source, self._filename, self._inputs = owner, source, filename, inputs
+        self._owner = owner
+        self._source = source
+        self._filename = filename
+        self._inputs = inputs
         self._loader = ModelLoader(self._find, self._open)
 
     async def prepare(self) -> None:

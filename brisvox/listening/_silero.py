@@ -52,7 +52,9 @@ class _Batcher:
     async def _run_batch(self) -> None:
         from brisvox.listening._inference import speech_probabilities  # loaded by prepare
 
-        streams, self._waiting, self._work = list(self._waiting), {}, trio.Event()
+        streams = list(self._waiting)
+        self._waiting = {}
+        self._work = trio.Event()
         taken = [stream.take() for stream in streams]
         jobs = [(stream.memory, [pcm for _, pcm in windows]) for stream, windows in zip(streams, taken, strict=True)]
         try:
@@ -73,7 +75,10 @@ class _Stream:
 
         target = PCM_8K if format.rate <= 8000 else PCM_16K
         self.memory = SileroMemory.blank(target.rate)
-        self._batcher, self._threshold, self._on_frame, self._count = batcher, threshold, on_frame, count
+        self._batcher = batcher
+        self._threshold = threshold
+        self._on_frame = on_frame
+        self._count = count
         self._framer = Framer(format, target, _WINDOW)
         self._windows: deque[tuple[float, bytes]] = deque(maxlen=_MAX_WAITING)
         self._voiced = False

@@ -71,8 +71,10 @@ class TurnFinder:
     """Speech over the agent is at first a candidate, which changes nothing until the rules admit it as a turn."""
 
     def __init__(self, rules: Rules, sink: TurnSink, ask_words: Ask | None, ask_finished: Ask | None) -> None:
-        self._rules, self._sink = rules, sink
-        self._ask_words, self._ask_finished = ask_words, ask_finished
+        self._rules = rules
+        self._sink = sink
+        self._ask_words = ask_words
+        self._ask_finished = ask_finished
         self._now = 0.0
         self._sound: _Sound | None = None
         self._speech: _Speech | None = None
@@ -103,14 +105,18 @@ class TurnFinder:
                 self._close(speech)
 
     def _extend(self, start: float, end: float) -> None:
-        sound = self._sound = self._sound or _Sound(start, end)
+        sound = self._sound or _Sound(start, end)
+        self._sound = sound
         sound.end = end
         sound.voiced += end - start
         if sound.end - sound.start < self._rules.min_speech - _SLACK:
             return
-        speech = self._speech = self._speech or _Speech(sound.start, end)
-        speech.end, speech.finished = end, None
-        speech.voiced, sound.voiced = speech.voiced + sound.voiced, 0.0
+        speech = self._speech or _Speech(sound.start, end)
+        self._speech = speech
+        speech.end = end
+        speech.finished = None
+        speech.voiced = speech.voiced + sound.voiced
+        sound.voiced = 0.0
 
     def _is_quiet_for(self, speech: _Speech, seconds: float) -> bool:
         # A sound that has only just begun may yet turn out to be more speech.
@@ -167,5 +173,6 @@ class TurnFinder:
         return question
 
     def _close(self, speech: _Speech) -> None:
-        self._speech = self._sound = None
+        self._speech = None
+        self._sound = None
         self._sink.turn_stopped(speech.end)

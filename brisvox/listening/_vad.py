@@ -66,7 +66,9 @@ class InlineStream:
     """For a VAD that is quick enough to run in ``feed``."""
 
     def __init__(self, framer: Framer, is_voiced: Callable[[bytes], bool], on_frame: FrameCallback) -> None:
-        self._framer, self._is_voiced, self._on_frame = framer, is_voiced, on_frame
+        self._framer = framer
+        self._is_voiced = is_voiced
+        self._on_frame = on_frame
 
     def feed(self, audio: bytes) -> None:
         for start, frame in self._framer.cut(audio):
@@ -111,7 +113,8 @@ class WebRtcVad:
     def stream(self, format: AudioFormat, on_frame: FrameCallback, count: CountCallback) -> VadStream:
         """A new stream that judges one call's audio in 20 ms frames, as it is fed."""
         target = PCM_16K if format.rate == 16_000 else PCM_8K  # the VAD itself works at 8 kHz
-        vad, gate = _webrtcvad.create(), NoiseGate()
+        vad = _webrtcvad.create()
+        gate = NoiseGate()
         _webrtcvad.init(vad)
         _webrtcvad.set_mode(vad, round(self.aggressiveness))
 

@@ -103,7 +103,8 @@ class BaseSocket(ABC, Generic[T]):
             self._abort()
 
     def _deliver(self) -> None:
-        inbox, handler = self._inbox, self._handler
+        inbox = self._inbox
+        handler = self._handler
         if handler is not None:
             while inbox:
                 message, binary = inbox.popleft()

@@ -92,7 +92,8 @@ class DrivenSocket(BaseSocket[memoryview]):
         except OSError:
             self._stop_writing()
         self._wake()
-        pong, self._owed_pong = self._owed_pong, b""
+        pong = self._owed_pong
+        self._owed_pong = b""
         if pong and self._end is None:
             self._write(pong)
 

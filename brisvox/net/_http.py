@@ -35,7 +35,8 @@ class Refused(BrisvoxError):
 
     def __init__(self, status: int, kind: str, reason: str) -> None:
         super().__init__(reason)
-        self.status, self.kind = status, kind
+        self.status = status
+        self.kind = kind
 
     @property
     def response(self) -> Response:

@@ -6,7 +6,8 @@ import trio
 
 _WINDOW = 0.25
 # These are far apart because a busy loop batches its audio, which lowers the share.
-_BUSY_ABOVE, _CALM_BELOW = 0.6, 0.3
+_BUSY_ABOVE = 0.6
+_CALM_BELOW = 0.3
 
 
 class LoopLoad:
@@ -14,7 +15,8 @@ class LoopLoad:
 
     def __init__(self) -> None:
         self.busy = False
-        self._since, self._cpu = time.monotonic(), time.thread_time()
+        self._since = time.monotonic()
+        self._cpu = time.thread_time()
 
     def sample(self) -> None:
         """Update ``busy``. Cheap enough to call on every round of reading."""
@@ -22,7 +24,8 @@ class LoopLoad:
         if now - self._since >= _WINDOW:
             cpu = time.thread_time()
             self.busy = (cpu - self._cpu) / (now - self._since) > (_CALM_BELOW if self.busy else _BUSY_ABOVE)
-            self._since, self._cpu = now, cpu
+            self._since = now
+            self._cpu = cpu
 
 
 _load = trio.lowlevel.RunVar[LoopLoad]("loop_load")

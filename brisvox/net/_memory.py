@@ -67,7 +67,8 @@ class MemorySocket(BaseSocket[tuple[bytes, bool]]):
 
     def ping(self) -> None:
         """Ask for a pong, which comes after the other end's ``pong_delay``."""
-        peer, now = self._peer, trio.current_time()
+        peer = self._peer
+        now = trio.current_time()
         if self.closed or not peer._reading:
             return
         peer._heard = now
@@ -133,6 +134,8 @@ class MemorySocket(BaseSocket[tuple[bytes, bool]]):
 
 def socket_pair() -> tuple[MemorySocket, MemorySocket]:
     """Two connected ``MessageSocket`` ends that do no I/O, and so work on the mock clock. Call it inside Trio."""
-    near, far = MemorySocket(), MemorySocket()
-    near._peer, far._peer = far, near
+    near = MemorySocket()
+    far = MemorySocket()
+    near._peer = far
+    far._peer = near
     return near, far

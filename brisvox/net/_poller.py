@@ -35,7 +35,8 @@ class _Watcher:
     __slots__ = ("descriptor", "error", "failed", "on_ready")
 
     def __init__(self, sock: socket.socket, on_ready: OnReady) -> None:
-        self.descriptor, self.on_ready = sock.fileno(), on_ready
+        self.descriptor = sock.fileno()
+        self.on_ready = on_ready
         self.failed = trio.Event()
         self.error: list[BaseException] = []  # popped to be raised, so that it makes no cycle with its traceback
 
@@ -44,7 +45,8 @@ class _Poller:
     """Lives from the first watcher's arrival to the last one's leaving. A system task, as it belongs to no call."""
 
     def __init__(self) -> None:
-        self._selector, self._urgent = selectors.DefaultSelector(), selectors.DefaultSelector()
+        self._selector = selectors.DefaultSelector()
+        self._urgent = selectors.DefaultSelector()
         self._selector.register(self._urgent.fileno(), EVENT_READ, None)
         self._watchers = 0
         self._running = trio.CancelScope()
@@ -74,7 +76,8 @@ class _Poller:
                 await self._stopped.wait()
 
     async def _run(self) -> None:
-        selector, load = self._selector, loop_load()
+        selector = self._selector
+        load = loop_load()
         descriptor = selector.fileno()
         try:
             with self._running:

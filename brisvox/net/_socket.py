@@ -20,7 +20,8 @@ class SocketClosed(BrisvoxError):
     def __init__(self, code: int, reason: str = "") -> None:
         # The reason is the peer's text and may quote a key, so it stays out of ours.
         super().__init__(f"the connection closed with code {code}")
-        self.code, self.reason = code, reason
+        self.code = code
+        self.reason = reason
 
 
 class ConnectFailed(BrisvoxError):
@@ -31,7 +32,8 @@ class ConnectFailed(BrisvoxError):
 
     def __init__(self, message: str, *, status: int | None = None, permanent: bool = False) -> None:
         super().__init__(message)
-        self.status, self.permanent = status, permanent
+        self.status = status
+        self.permanent = permanent
 
 
 class MessageSocket(Protocol):

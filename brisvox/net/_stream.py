@@ -20,11 +20,13 @@ class StreamDriver:
     def __init__(self, stream: trio.abc.Stream) -> None:
         self.backlog = bytearray()
         """What the peer has not taken yet. The owner keeps it bounded."""
-        self.last_heard = self.last_drained = trio.current_time()
+        self.last_heard = trio.current_time()
+        self.last_drained = self.last_heard
         self._stream = stream
         self._direct: socket.socket | None = None
         self._backlogged = trio.Event()
-        self._writing = self._closed = False
+        self._writing = False
+        self._closed = False
 
     def send(self, data: bytes) -> None:
         if self._direct is not None and not self.backlog:
@@ -45,7 +47,8 @@ class StreamDriver:
                 while data := bytes(self.backlog):
                     self._writing = True
                     await self._stream.send_all(data)
-                    self._writing, self.last_drained = False, trio.current_time()
+                    self._writing = False
+                    self.last_drained = trio.current_time()
                     del self.backlog[: len(data)]
 
     async def read_into(self, handler: Callable[[bytes, float], None]) -> None:
@@ -84,7 +87,8 @@ class StreamDriver:
         """Send the backlog and ``final``, unless a write was left part done, and close within a second."""
         if self._closed:
             return
-        unsent, self._closed = bytes(self.backlog) + final, True
+        unsent = bytes(self.backlog) + final
+        self._closed = True
         self.backlog.clear()
         with trio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(*GONE):
             if not self._writing:

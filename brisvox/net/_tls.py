@@ -47,7 +47,8 @@ class Tls:
     """
 
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self.ended = False
 
@@ -77,7 +78,8 @@ class Tls:
         """The text of every record that ``data`` completes. A close_notify or a bad record sets ``ended``."""
         if len(data) > _SLICE:
             return _in_slices(self.decrypt, data)
-        incoming, text = self._incoming, b""
+        incoming = self._incoming
+        text = b""
         incoming.write(data)
         try:
             # Each read takes one whole record. Asking first saves raising an exception for every message.

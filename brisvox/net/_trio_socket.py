@@ -95,7 +95,8 @@ class TrioWebSocket(BaseSocket[str | bytes | Ping]):
         if self._written.is_set():
             # Not in the reader's task: cancelling that would leave half a frame on the wire. This one lasts only as
             # long as the backlog, and closing waits for it.
-            self._writing, self._written = trio.CancelScope(), trio.Event()
+            self._writing = trio.CancelScope()
+            self._written = trio.Event()
             trio.lowlevel.spawn_system_task(self._write, name="brisvox trio-websocket writer")
 
     async def _write(self) -> None:
@@ -113,9 +114,11 @@ class TrioWebSocket(BaseSocket[str | bytes | Ping]):
             self._written.set()
 
     async def _drain(self) -> None:
-        backlog, connection = self._backlog, self._connection
+        backlog = self._backlog
+        connection = self._connection
         while backlog:
-            self._writing.deadline, item = backlog.deadline, backlog.first
+            self._writing.deadline = backlog.deadline
+            item = backlog.first
             await (connection._send(item) if isinstance(item, Ping) else connection.send_message(item))
             if backlog:  # unless it overflowed meanwhile
                 backlog.take()

@@ -67,7 +67,8 @@ async def accept_websocket(stream: trio.SocketStream, head: bytes, *, max_messag
 
 
 def _respond(head: bytes) -> tuple[Response, bytes]:
-    protocol, reader = ServerProtocol(logger=SILENT), StreamReader()
+    protocol = ServerProtocol(logger=SILENT)
+    reader = StreamReader()
     reader.feed_data(head)
     try:
         next(Request.parse(reader.read_line))

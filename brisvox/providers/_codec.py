@@ -106,7 +106,8 @@ def milliseconds(seconds: float | None) -> int | None:
 
 def split_usage(*, input: tuple[int, int], cached: tuple[int, int], output: tuple[int, int]) -> Usage:
     """Counts that do not overlap, from pairs of (all tokens, audio tokens) in which the input includes the cached."""
-    text, audio = max(input[0] - input[1], 0), input[1]
+    text = max(input[0] - input[1], 0)
+    audio = input[1]
     cached_text = min(max(cached[0] - cached[1], 0), text)
     cached_audio = min(max(cached[0] - cached_text, cached[1]), audio)
     return Usage(

@@ -15,7 +15,9 @@ class SocketSession:
     """Joins a socket, a codec and a listener."""
 
     def __init__(self, socket: MessageSocket, codec: Codec, listener: SessionListener) -> None:
-        self._socket, self._codec, self._listener = socket, codec, listener
+        self._socket = socket
+        self._codec = codec
+        self._listener = listener
         self._announced = False
         self._signals_waiting = trio.Event()
 

@@ -18,14 +18,19 @@ from brisvox.net._stream import GONE, StreamDriver
 from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, SILENCE_TIMEOUT, InputMeter
 
 _HEADER = struct.Struct(">BH")  # the frame's type, and the length of its payload
-_END, _UUID, _DIGIT, _AUDIO, _ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
+_END = 0x00
+_UUID = 0x01
+_DIGIT = 0x03
+_AUDIO = 0x10
+_ERROR = 0xFF
 _HIGHER_RATE_AUDIO = range(0x11, 0x19)
 
 _FRAME_SECONDS = 0.02
 _FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
 _IDLE_AFTER = 2.5 * _FRAME_SECONDS  # the engine's next frame is well overdue, so the utterance is over
 _BACKLOG, _CONGESTED = (frames * (_HEADER.size + _FRAME_SIZE) for frames in (50, 10))
-_KEEP_ALIVE, _STALLED_WRITE = 0.25, 10.0
+_KEEP_ALIVE = 0.25
+_STALLED_WRITE = 10.0
 _CAPABILITIES = TransportCapabilities(input_format=PCM_8K, output_format=PCM_8K, clear=False, marks=False, keypad=True)
 
 
@@ -127,7 +132,8 @@ class AudioSocketTransport(Transport):
         """Asterisk hangs up after two seconds without traffic, and may send none while the caller is quiet."""
         while True:
             await trio.sleep(_KEEP_ALIVE)
-            now, stream = trio.current_time(), self._stream
+            now = trio.current_time()
+            stream = self._stream
             if now >= stream.last_heard + SILENCE_TIMEOUT:
                 raise TransportError(f"nothing came from Asterisk for {SILENCE_TIMEOUT:g} s")
             if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
@@ -135,7 +141,8 @@ class AudioSocketTransport(Transport):
             self._fill_pause(now)
 
     def _padded_tail(self) -> bytes:
-        tail, self._spare = self._spare, b""
+        tail = self._spare
+        self._spare = b""
         return _audio_frame(tail.ljust(_FRAME_SIZE, PCM_8K.silence(1)))
 
 
@@ -159,7 +166,8 @@ def _take_frames(buffer: bytearray) -> Iterator[tuple[int, bytes]]:
 
 
 async def _read_uuid(stream: trio.abc.Stream) -> uuid.UUID:
-    header, opening = _HEADER.pack(_UUID, 16), b""
+    header = _HEADER.pack(_UUID, 16)
+    opening = b""
     while missing := len(header) + 16 - len(opening):
         try:
             data = await stream.receive_some(missing)

@@ -94,7 +94,8 @@ class CarrierStream(SocketTransport):
             input_format=input_format, output_format=MULAW, keypad=True, transfer=bool(call)
         )
         super().__init__(socket, capabilities, caller)
-        self._call, self._stream_field = call, stream_field
+        self._call = call
+        self._stream_field = stream_field
         self._transferring = trio.Lock()
         self._owns_call = True  # we must end the phone call, unless the caller leaves or is transferred
 

@@ -16,7 +16,8 @@ from brisvox.net._tls import tls_context
 if TYPE_CHECKING:
     import httpx2
 
-_REQUEST_TIMEOUT, _CONNECT_TIMEOUT = 10.0, 3.0
+_REQUEST_TIMEOUT = 10.0
+_CONNECT_TIMEOUT = 3.0
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_:=+-]{0,255}")
 
 

@@ -26,7 +26,8 @@ T = TypeVar("T")
 UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 """What bad JSON, bad UTF-8 or base64, and very deep nesting raise."""
 
-_NORMAL, _POLICY_VIOLATION = 1000, 1008
+_NORMAL = 1000
+_POLICY_VIOLATION = 1008
 _CLEAN_CLOSES = (_NORMAL, 1001, 1005)  # also "going away", as from a closed tab, and a close frame with no code
 _PING_AFTER = SILENCE_TIMEOUT / 3
 

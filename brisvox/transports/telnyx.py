@@ -102,7 +102,8 @@ class TelnyxTransport(CarrierStream):
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
         """Send mu-law audio, then ``mark``. Less than 20 ms is held for more audio, or padded if a mark follows."""
         # Telnyx refuses a chunk under 20 ms. A shorter one waits for more audio, or is padded if a mark follows it.
-        audio, self._short = self._short + audio, b""
+        audio = self._short + audio
+        self._short = b""
         if mark is None and len(audio) < _SHORTEST_CHUNK:
             self._short = audio
         else:
@@ -119,7 +120,8 @@ class TelnyxTransport(CarrierStream):
         Takes three seconds at most, even when cancelled. Never raises, and is harmless to repeat.
         """
         # Closing the socket is not documented to end the phone call.
-        call, self._owns_call = self._call if self._owns_call else None, False
+        call = self._call if self._owns_call else None
+        self._owns_call = False
         with trio.CancelScope(shield=True):
             await super().aclose()
             try:

@@ -25,7 +25,9 @@ _WORTH_RETRYING = ("MALFORMED_FUNCTION_CALL", "RESPONSE_REJECTED", "MAX_REGENERA
 class LiveCodec(Codec):
     def __init__(self, config: SessionConfig, *, server_vad: bool, behavior: str, secrets: Iterable[str] = ()) -> None:
         super().__init__(secrets)
-        self._server_vad, self._behavior, self._awaits_history = server_vad, behavior, config.seeded
+        self._server_vad = server_vad
+        self._behavior = behavior
+        self._awaits_history = config.seeded
         mime_type = b"audio/pcm;rate=%d" % config.input_format.rate
         self._audio_message = b'{"realtimeInput":{"audio":{"mimeType":"' + mime_type + b'","data":"%b"}}}'
         self._responses = ResponseTracker(self.signals, server_vad=server_vad)
@@ -61,7 +63,8 @@ class LiveCodec(Codec):
                 assert_never(command)
 
     def _add(self, entries: tuple[Entry, ...]) -> Json:
-        ends_history, self._awaits_history = self._awaits_history, False
+        ends_history = self._awaits_history
+        self._awaits_history = False
         self._responses.history_added(typed_by_caller=any(isinstance(entry, CallerTurn) for entry in entries))
         return outbound.content(entries, ends_history=ends_history)
 
@@ -90,7 +93,8 @@ class LiveCodec(Codec):
 
     def explain_close(self, code: int, reason: str) -> ProviderError:
         # There is no error message in this protocol, and reasons are prose that can change.
-        closed, reason = f"the connection closed with code {code}", reason.lower()
+        closed = f"the connection closed with code {code}"
+        reason = reason.lower()
         if code in (1007, 1008) and "api key" in reason:
             remedy = "the key was refused; check GEMINI_API_KEY"
         elif code == 1011 and any(word in reason for word in ("quota", "billing", "credits")):

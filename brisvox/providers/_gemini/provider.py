@@ -112,7 +112,8 @@ class GeminiLive(SocketProvider):
         return {"setup": merged(setup, self.extra_setup)}
 
     def _detector(self) -> Json:
-        start, end = self.start_sensitivity, self.end_sensitivity
+        start = self.start_sensitivity
+        end = self.end_sensitivity
         return given(
             disabled=not self._server_vad,
             startOfSpeechSensitivity=start and f"START_SENSITIVITY_{start.upper()}",

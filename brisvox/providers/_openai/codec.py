@@ -43,7 +43,8 @@ class _RequestMatcher:
         if echoed is not None:
             self._echoes = True
             return self.settle(echoed)
-        by_itself, self._automatic_due = self._automatic_due or self._echoes, False
+        by_itself = self._automatic_due or self._echoes
+        self._automatic_due = False
         return None if by_itself else self.settle(self.outstanding)
 
     def settle(self, request_id: int | None) -> int | None:
@@ -178,7 +179,8 @@ class RealtimeCodec(Codec):
 
     def _response_done(self, event: Event) -> None:
         response = inbound.read_response(event.response)
-        status, reason = _STATUSES.get(response.status, "failed"), self._reason(response)
+        status = _STATUSES.get(response.status, "failed")
+        reason = self._reason(response)
         for item in response.output or ():
             if item.status or status == "completed":
                 self._signal_call(response.id, item)

@@ -81,7 +81,8 @@ class Tokens(Struct):
     seconds: Annotated[float, msgspec.Meta(ge=0, le=1e6)] | None = None
 
     def of_response(self) -> Usage:
-        read, written = self.input_token_details or _Details(), self.output_token_details or _Details()
+        read = self.input_token_details or _Details()
+        written = self.output_token_details or _Details()
         return split_usage(
             input=(self.input_tokens or 0, read.audio_tokens or 0),
             cached=(read.cached_tokens or 0, (read.cached_tokens_details or _Details()).audio_tokens or 0),

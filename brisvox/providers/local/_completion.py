@@ -101,7 +101,8 @@ class Completion:
         if call is None or (delta.function.name and call.name and not (delta.id and delta.id == call.id)):
             if len(self._calls) == MAX_TOOL_CALLS:
                 raise ProviderError(f"the chat endpoint sent more than {MAX_TOOL_CALLS} tool calls in one answer")
-            self._calls.append(call := _Call(delta.index, delta.id))
+            call = _Call(delta.index, delta.id)
+            self._calls.append(call)
         call.name = delta.function.name or call.name
         call.arguments += delta.function.arguments or ""
 

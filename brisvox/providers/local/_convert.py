@@ -32,7 +32,8 @@ def convert_whisper(name: str, into: Path) -> None:
             _set_whisper_layer(layer, weights, f"{side}.layers.{number}")
     _set_linear(spec.encoder.conv1, weights, "encoder.conv1")
     _set_linear(spec.encoder.conv2, weights, "encoder.conv2")
-    spec.decoder.embeddings.weight = spec.decoder.projection.weight = weights["decoder.embed_tokens.weight"]
+    spec.decoder.embeddings.weight = weights["decoder.embed_tokens.weight"]
+    spec.decoder.projection.weight = weights["decoder.embed_tokens.weight"]
     generation = _read_json(name, "generation_config.json")
     spec.config.suppress_ids = generation["suppress_tokens"]
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]

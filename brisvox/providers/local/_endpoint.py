@@ -59,7 +59,9 @@ class ChatEndpoint:
     calls_tools = True
 
     def __init__(self, url: str, model: str | None = None, *, api_key: str | None = None) -> None:
-        self._url, self._model, self.model = _completions_url(url), model, model or "default"
+        self._url = _completions_url(url)
+        self._model = model
+        self.model = model or "default"
         self._label = f"the chat endpoint at {urlsplit(url).netloc.rpartition('@')[2]}"
         key = (os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key).strip()
         if key and not is_visible_ascii(key):

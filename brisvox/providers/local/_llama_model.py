@@ -63,7 +63,8 @@ class LlamaModel:
             repetition_penalty=1.1,
             suppress_sequences=[self._echo_of(history[-1]["content"])],
         )
-        decoder, count = self._tokenizer.decode_stream(skip_special_tokens=True), 0
+        decoder = self._tokenizer.decode_stream(skip_special_tokens=True)
+        count = 0
         with closing(steps):
             for step in steps:
                 count += 1
@@ -103,7 +104,8 @@ def _whole_sentences(entries: tuple[Entry, ...]) -> Iterator[Entry]:
 def _recent(history: list[Message]) -> list[Message]:
     """The last message, cut if it must be, and as many whole exchanges before it as fit."""
     last = history[-1] | {"content": history[-1]["content"][-MAX_HISTORY_CHARACTERS:]}
-    kept, characters_left = [last], MAX_HISTORY_CHARACTERS - len(last["content"])
+    kept = [last]
+    characters_left = MAX_HISTORY_CHARACTERS - len(last["content"])
     for message in reversed(history[:-1]):
         characters_left -= len(message["content"]) + 20  # the template's own tokens
         if characters_left < 0:

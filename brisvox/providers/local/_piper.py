@@ -16,10 +16,12 @@ def _fetch(voice: str) -> Path:
     from brisvox.providers.local._store import fetch
 
     if voice.endswith(".onnx") and Path(voice).is_file():
-        source, file = str(Path(voice).parent), Path(voice).name
+        source = str(Path(voice).parent)
+        file = Path(voice).name
     elif match := re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", voice):
         locale, language, speaker, quality = match.groups()
-        source, file = "rhasspy/piper-voices", f"{language}/{locale}/{speaker}/{quality}/{voice}.onnx"
+        source = "rhasspy/piper-voices"
+        file = f"{language}/{locale}/{speaker}/{quality}/{voice}.onnx"
     else:
         raise ConfigError(f"{voice} is not a Piper voice: give a name such as en_US-john-medium, or an .onnx file")
     fetch(source, f"{file}.json")

@@ -22,7 +22,10 @@ class ResponseTask:
     """Makes one response, and signals its start, output and end."""
 
     def __init__(self, command: RequestResponse, stages: Stages, context: Context, listener: SessionListener) -> None:
-        self._command, self._stages, self._context, self._signal = command, stages, context, listener.signal
+        self._command = command
+        self._stages = stages
+        self._context = context
+        self._signal = listener.signal
         self._id = f"response_{secrets.token_hex(6)}"
         self._scope = trio.CancelScope()
         self.active = True
@@ -58,7 +61,8 @@ class ResponseTask:
             self._finish(result)
 
     async def _write(self, request: ChatRequest, pieces: trio.MemorySendChannel[str]) -> ChatResult:
-        characters_left, result = MAX_CHARACTERS, ChatResult(cut_short=True)
+        characters_left = MAX_CHARACTERS
+        result = ChatResult(cut_short=True)
 
         def write(text: str) -> None:
             nonlocal characters_left
@@ -79,7 +83,9 @@ class ResponseTask:
         return result
 
     async def _speak(self, pieces: trio.MemoryReceiveChannel[str]) -> None:
-        item_id, said, played_by = "", "", trio.current_time()
+        item_id = ""
+        said = ""
+        played_by = trio.current_time()
         async for piece in pieces:
             await trio.sleep_until(played_by - LEAD_SECONDS)
             with stage_errors("text to speech"):

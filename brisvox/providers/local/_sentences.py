@@ -62,14 +62,18 @@ class Sentences:
             if not closed:
                 self._text = self._text[-len(self._closer) :]
                 return None
-            self._text, self._closer = rest, ""
+            self._text = rest
+            self._closer = ""
         opener = _OPENER.search(self._text)
         end = self._end_of_piece(self._text[: opener.start()] if opener else self._text)
         if end:
-            raw, self._text = self._text[:end], self._text[end:]
+            raw = self._text[:end]
+            self._text = self._text[end:]
             return raw
         if opener:
-            raw, self._text, self._closer = self._text[: opener.start()], self._text[opener.end() :], _HIDDEN[opener[0]]
+            raw = self._text[: opener.start()]
+            self._text = self._text[opener.end() :]
+            self._closer = _HIDDEN[opener[0]]
             return raw
         return None
 

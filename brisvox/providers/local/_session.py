@@ -32,14 +32,17 @@ class _Transcriber:
     """Transcribes committed turns in order, whatever becomes of their responses."""
 
     def __init__(self, stages: Stages, context: Context, listener: SessionListener) -> None:
-        self._stages, self._context, self._listener = stages, context, listener
+        self._stages = stages
+        self._context = context
+        self._listener = listener
         self._send, self._waiting = trio.open_memory_channel[tuple[str, Clip, trio.Event]](MAX_WAITING_TURNS)
         self.caught_up = trio.Event()
         """Set once the turns that have been added so far are in the context."""
         self.caught_up.set()
 
     def add(self, turn: _CommittedAudio) -> None:
-        item_id, self.caught_up = self._context.add(CallerTurn("")), trio.Event()
+        item_id = self._context.add(CallerTurn(""))
+        self.caught_up = trio.Event()
         try:
             self._send.send_nowait((item_id, turn.clip, self.caught_up))
         except trio.WouldBlock:
@@ -63,7 +66,9 @@ class LocalSession:
     congested = False
 
     def __init__(self, stages: Stages, config: SessionConfig, listener: SessionListener) -> None:
-        self._stages, self._format, self._listener = stages, config.input_format, listener
+        self._stages = stages
+        self._format = config.input_format
+        self._listener = listener
         self._context = Context(config.instructions, config.tools)
         self._transcriber = _Transcriber(stages, self._context, listener)
         self._send, self._commands = trio.open_memory_channel[commands.Command | _CommittedAudio](MAX_WAITING_COMMANDS)
@@ -119,4 +124,5 @@ class LocalSession:
                 for answer in answers:
                     self._context.add(ToolUse(answer.call.name, answer.call.arguments, answer.output))
             case commands.Reconfigure(instructions, tools):
-                self._context.instructions, self._context.tools = instructions, tools
+                self._context.instructions = instructions
+                self._context.tools = tools

@@ -32,7 +32,8 @@ class Whisper:
     """
 
     def __init__(self, model: str = "openai/whisper-base", *, language: str = "en") -> None:
-        self._shared, self._language = shared(model, _fetch, _load), language
+        self._shared = shared(model, _fetch, _load)
+        self._language = language
 
     async def prepare(self) -> None:
         """Download the model if need be, and load it in a thread. Repeats return at once.
@@ -45,7 +46,8 @@ class Whisper:
 
     async def __call__(self, clip: Clip) -> str:
         """The words in a clip of any format and length. Empty if it holds no speech."""
-        model, texts = await self._shared.loaded(), []
+        model = await self._shared.loaded()
+        texts = []
         for window in await offload(partial(model.windows, clip)):
             async with self._shared.borrow():  # for each window, so that a long clip does not hold up other calls
                 texts.append(await offload(partial(model.transcribe, window, self._language)))

@@ -15,7 +15,8 @@ from brisvox.errors import ConfigError
 from brisvox.providers.local._shared import THREADS
 from brisvox.providers.local._windows import RATE, split
 
-_SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
+_SHORTEST_WINDOW = 10
+_FULL_WINDOW = 30
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
 _REPEAT = re.compile(r"(\b\w.{5,}?)\W+\1", re.IGNORECASE)  # how a short window most often goes wrong
 _LOOP = re.compile(r"(\D{2,80}?)\1{5,}")  # digits may well repeat
