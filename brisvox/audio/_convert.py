@@ -1,29 +1,27 @@
 """From one audio format to another, by the cheapest route."""
 
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 
-from brisvox._tasks import offload
+from brisvox._loading import load_module
 from brisvox.audio import _g711 as g711
 from brisvox.audio._formats import AudioFormat, Clip
-
-_loaded = False
 
 
 async def load_resampler() -> None:
     """Import numpy off the event loop, where it would stall every call. A G.711 server never needs it."""
-    global _loaded
-    if not _loaded:
-        await offload(partial(import_module, "brisvox.audio._resample"))
-        _loaded = True
+    await load_module("brisvox.audio._resample")
 
 
 class Converter:
-    """Converts one stream. Chunks may be of any size: half a sample waits for the next chunk."""
+    """Converts one stream of audio from the format ``source`` to ``target``.
+
+    The result does not depend on how the stream is cut into chunks. The first converter that changes a rate or encodes
+    G.711 imports numpy, which blocks for a moment.
+    """
 
     def __init__(self, source: AudioFormat, target: AudioFormat) -> None:
-        self.source, self.target = source, target
+        self.source = source
+        self.target = target
         self._spare = b""
         self._convert: Callable[[bytes], bytes] = bytes
         self._flush: Callable[[], bytes] = bytes
@@ -35,13 +33,17 @@ class Converter:
             from brisvox.audio._resample import Resampler  # loads numpy
 
             resampler = Resampler(source, target)
-            self._convert, self._flush = resampler.convert, resampler.flush
+            self._convert = resampler.convert
+            self._flush = resampler.flush
 
     def convert(self, audio: bytes) -> bytes:
+        """Convert a chunk of any size. Half a sample, and a few milliseconds if the rate changes, are held back."""
         if self._spare:
-            audio, self._spare = self._spare + audio, b""
+            audio = self._spare + audio
+            self._spare = b""
         if len(audio) % self.source.width:
-            audio, self._spare = audio[:-1], audio[-1:]
+            self._spare = audio[-1:]
+            audio = audio[:-1]
         return self._convert(audio) if audio else b""
 
     def flush(self) -> bytes:

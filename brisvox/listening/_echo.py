@@ -1,9 +1,9 @@
 """Telling the agent's echo from the caller, by loudness.
 
-An echo is a weaker copy of something played a moment ago. So whatever its delay and colour, a frame can be echo only
-if it is no louder than the loudest audio lately played, times the line's gain. That holds from the first frame, with
-nothing to converge. For each delay, the gain starts at the worst that we allow for, and falls as the line shows that
-it returns less.
+An echo is a weaker copy of something played a moment ago. The *gain* is the share of the loudness that comes back.
+Whatever the echo's delay and tone, a frame can be echo only if it is no louder than the loudest recent agent audio
+times the gain. This test works from the first frame, with no filter to train. The gain for each delay starts at the
+worst that we allow for, and falls as measurements show that less comes back.
 """
 
 from collections import deque
@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from brisvox.audio import AudioFormat, Converter, pcm16
 from brisvox.listening._levels import FRAME, NoiseGate, level
 
-_STEP, _STEPS = 0.1, 8  # 600 ms of delay, and some reverberation and jitter
+_STEP = 0.1  # seconds of delay that share one gain
+_STEPS = 8  # enough for 600 ms of delay, and some reverberation and jitter
 _WORST_GAIN = 0.55
 _LEAST_GAIN = 0.05
-_MARGIN = 2.0  # a line returns some pitches better than others
+_MARGIN = 2.0  # some pitches come back louder than others
 _REMEMBERED = 16  # measurements of each gain
-_AUDIBLE = 500  # the echo of anything quieter is lost in the line's noise
+_AUDIBLE = 500  # the echo of anything quieter is lost in background noise
 _ONSET = 0.05  # the caller is speaking, not clicking, once they have stood out for this long
-_HOLD = 0.2  # and then their softer sounds pass too
+_HOLD = 0.2  # for this long after the caller has spoken, their softer sounds pass too
 
 
 class _Envelope:
@@ -60,7 +61,8 @@ class _EchoPath:
     """How much of what we play comes back, at most, for each step of delay."""
 
     def __init__(self, played: _Envelope, heard: _Envelope) -> None:
-        self._played, self._heard = played, heard
+        self._played = played
+        self._heard = heard
         self._gains = [_WORST_GAIN] * _STEPS
         self._ratios: list[deque[float]] = [deque(maxlen=_REMEMBERED) for _ in range(_STEPS)]
         self._next = float("-inf")
@@ -92,9 +94,12 @@ class EchoGuard:
 
     def __init__(self, caller: AudioFormat, agent: AudioFormat) -> None:
         self._caller = caller
-        self._played, self._heard = _Envelope(agent), _Envelope(caller)
-        self._path, self._gate = _EchoPath(self._played, self._heard), NoiseGate()
-        self._stood_out = self._hold = 0.0
+        self._played = _Envelope(agent)
+        self._heard = _Envelope(caller)
+        self._path = _EchoPath(self._played, self._heard)
+        self._gate = NoiseGate()
+        self._stood_out = 0.0
+        self._hold = 0.0
 
     def played(self, audio: bytes, at: float) -> None:
         self._played.add(audio, at)

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from brisvox.audio import PCM_16K, Clip
+from brisvox.audio._mel import log_mel
 from brisvox.audio._resample import Resampler
 from brisvox.audio._samples import Samples, to_samples
-from brisvox.listening._loading import OnnxModel
-from brisvox.listening._mel import log_mel
+from brisvox.listening._onnx import OnnxModel
 
 _TURN_SAMPLES = 8 * PCM_16K.rate
 
@@ -48,12 +48,13 @@ def _silero_step(model: OnnxModel, memories: Sequence[SileroMemory], windows: Se
     states = np.stack([memory.state for memory in memories], axis=1)
     probabilities, states = model.run(input=samples, state=states, sr=np.array(memories[0].rate, np.int64))
     for row, memory in enumerate(memories):
-        memory.state, memory.context = states[:, row], samples[row, -contexts.shape[1] :]
+        memory.state = states[:, row]
+        memory.context = samples[row, -contexts.shape[1] :]
     return list(probabilities.ravel().tolist())
 
 
 def turn_features(speech: Clip) -> Samples:
-    """Smart Turn's input: the last eight seconds, padded in front and normalised."""
+    """Smart Turn's input: the last eight seconds, padded at the start and normalised."""
     resampler = Resampler(speech.format, PCM_16K)
     samples = to_samples(resampler.convert(speech.audio) + resampler.flush(), "pcm16")[-_TURN_SAMPLES:]
     samples = np.pad(samples, (_TURN_SAMPLES - len(samples), 0))

@@ -17,13 +17,13 @@ OnReady = Callable[[int, float], None]
 
 # Trio can wait on an epoll or kqueue selector, which is itself a descriptor. The other kinds are not.
 _SHAREABLE = hasattr(selectors.DefaultSelector, "fileno")
-_SLICE = 64  # sockets read between two looks at the urgent ones
+_SLICE = 64  # after reading this many ordinary sockets, the poller checks the urgent ones
 
 
 async def watch(sock: socket.socket, events: int, on_ready: OnReady, *, urgent: bool = False) -> None:
     """Call ``on_ready`` once a round while ``sock`` is ready, until cancelled. Raises what it raises.
 
-    A long round of other sockets is interrupted for the ``urgent`` ones.
+    A *round* reads each ready socket once. A long one is interrupted for the ``urgent`` ones.
     """
     if _SHAREABLE:
         await (_current.get() or _Poller()).watch(_Watcher(sock, on_ready), events, urgent)
@@ -35,7 +35,8 @@ class _Watcher:
     __slots__ = ("descriptor", "error", "failed", "on_ready")
 
     def __init__(self, sock: socket.socket, on_ready: OnReady) -> None:
-        self.descriptor, self.on_ready = sock.fileno(), on_ready
+        self.descriptor = sock.fileno()
+        self.on_ready = on_ready
         self.failed = trio.Event()
         self.error: list[BaseException] = []  # popped to be raised, so that it makes no cycle with its traceback
 
@@ -44,7 +45,8 @@ class _Poller:
     """Lives from the first watcher's arrival to the last one's leaving. A system task, as it belongs to no call."""
 
     def __init__(self) -> None:
-        self._selector, self._urgent = selectors.DefaultSelector(), selectors.DefaultSelector()
+        self._selector = selectors.DefaultSelector()
+        self._urgent = selectors.DefaultSelector()
         self._selector.register(self._urgent.fileno(), EVENT_READ, None)
         self._watchers = 0
         self._running = trio.CancelScope()
@@ -62,7 +64,7 @@ class _Poller:
             with suppress(KeyError):  # one that failed is gone already
                 selector.unregister(watcher.descriptor)
             await self._leave()
-            if watcher.error:  # it outranks a cancellation, which will come again
+            if watcher.error:  # raised even in place of a cancellation, which Trio will deliver again
                 raise watcher.error.pop()
 
     async def _leave(self) -> None:
@@ -74,7 +76,8 @@ class _Poller:
                 await self._stopped.wait()
 
     async def _run(self) -> None:
-        selector, load = self._selector, loop_load()
+        selector = self._selector
+        load = loop_load()
         descriptor = selector.fileno()
         try:
             with self._running:

@@ -20,15 +20,17 @@ class StreamDriver:
     def __init__(self, stream: trio.abc.Stream) -> None:
         self.backlog = bytearray()
         """What the peer has not taken yet. The owner keeps it bounded."""
-        self.last_heard = self.last_drained = trio.current_time()
+        self.last_heard = trio.current_time()
+        self.last_drained = self.last_heard
         self._stream = stream
         self._direct: socket.socket | None = None
         self._backlogged = trio.Event()
-        self._writing = self._closed = False
+        self._writing = False
+        self._closed = False
 
     def send(self, data: bytes) -> None:
         if self._direct is not None and not self.backlog:
-            with suppress(OSError):  # a full buffer is the writer's business, and a broken socket the reader's
+            with suppress(OSError):  # write_backlog deals with a full buffer, and read_into with a broken socket
                 data = data[self._direct.send(data) :]
         if data and not self._closed:
             if not self.backlog:
@@ -45,7 +47,8 @@ class StreamDriver:
                 while data := bytes(self.backlog):
                     self._writing = True
                     await self._stream.send_all(data)
-                    self._writing, self.last_drained = False, trio.current_time()
+                    self._writing = False
+                    self.last_drained = trio.current_time()
                     del self.backlog[: len(data)]
 
     async def read_into(self, handler: Callable[[bytes, float], None]) -> None:
@@ -80,11 +83,12 @@ class StreamDriver:
             finally:
                 self._direct = None
 
-    async def aclose(self, last_words: bytes) -> None:
-        """Send the backlog and ``last_words``, unless a write was left part done, and close within a second."""
+    async def aclose(self, final: bytes) -> None:
+        """Send the backlog and ``final``, unless a write was left part done, and close within a second."""
         if self._closed:
             return
-        unsent, self._closed = bytes(self.backlog) + last_words, True
+        unsent = bytes(self.backlog) + final
+        self._closed = True
         self.backlog.clear()
         with trio.move_on_after(_CLOSE_TIMEOUT, shield=True), suppress(*GONE):
             if not self._writing:

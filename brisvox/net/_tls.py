@@ -47,20 +47,21 @@ class Tls:
     """
 
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self.ended = False
 
     async def handshake(self, stream: trio.SocketStream) -> None:
-        while not self._shake():
+        while not self._advance_handshake():
             await stream.send_all(self._outgoing.read())
             if data := await stream.receive_some(_SLICE):
                 self._incoming.write(data)
             else:
                 self._incoming.write_eof()
-        # Our last flight stays in the outgoing buffer, and leaves with the first write.
+        # Our last handshake message stays in the outgoing buffer, and is sent with the first write.
 
-    def _shake(self) -> bool:
+    def _advance_handshake(self) -> bool:
         try:
             self._session.do_handshake()
         except ssl.SSLWantReadError:
@@ -74,10 +75,11 @@ class Tls:
         return self._outgoing.read()
 
     def decrypt(self, data: bytes) -> bytes:
-        """The text of every record that ``data`` completes. Sets ``ended`` at the peer's goodbye or a bad record."""
+        """The text of every record that ``data`` completes. A close_notify or a bad record sets ``ended``."""
         if len(data) > _SLICE:
             return _in_slices(self.decrypt, data)
-        incoming, text = self._incoming, b""
+        incoming = self._incoming
+        text = b""
         incoming.write(data)
         try:
             # Each read takes one whole record. Asking first saves raising an exception for every message.
@@ -91,8 +93,8 @@ class Tls:
             self.ended = True
         return text
 
-    def goodbye(self) -> bytes:
-        with suppress(ssl.SSLError):  # it would like the peer's goodbye too
+    def close_notify(self) -> bytes:
+        with suppress(ssl.SSLError):  # raised because the peer's close_notify has not come; we do not wait for it
             self._session.unwrap()
         return self._outgoing.read()
 

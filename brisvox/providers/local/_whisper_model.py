@@ -9,12 +9,14 @@ from tokenizers import Tokenizer
 
 from brisvox.audio import PCM_16K, Clip
 from brisvox.audio._convert import convert_clip
+from brisvox.audio._mel import log_mel
 from brisvox.audio._samples import Samples, to_samples
 from brisvox.errors import ConfigError
 from brisvox.providers.local._shared import THREADS
-from brisvox.providers.local._spectrum import RATE, log_mel, split
+from brisvox.providers.local._windows import RATE, split
 
-_SHORTEST_WINDOW, _FULL_WINDOW = 10, 30
+_SHORTEST_WINDOW = 10
+_FULL_WINDOW = 30
 _ANNOTATION = re.compile(r"\[[^\]]*\]|\([^)]*\)|\*[^*]*\*")  # such as [Music]
 _REPEAT = re.compile(r"(\b\w.{5,}?)\W+\1", re.IGNORECASE)  # how a short window most often goes wrong
 _LOOP = re.compile(r"(\D{2,80}?)\1{5,}")  # digits may well repeat
@@ -38,10 +40,10 @@ class WhisperModel:
         return [window for window in split(samples) if window.any()]
 
     def transcribe(self, samples: Samples, language: str) -> str:
-        """The cost grows with the window, so a short one comes first. Whisper was trained on 30 s, and may falter."""
+        """Try a short window first, which is cheaper. If its text looks wrong, use the 30 s that Whisper knows."""
         for seconds in (max(_SHORTEST_WINDOW, len(samples) // RATE + 3), _FULL_WINDOW):
             tokens, no_speech, confidence = self._decode(samples, language, seconds)
-            if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, without conviction
+            if no_speech > 0.5 and confidence < -1:  # on noise it invents a few words, with low confidence
                 return ""
             text = _ANNOTATION.sub("", self._tokenizer.decode(tokens))
             if len(tokens) < _token_limit(samples) and confidence > -1.5 and not _REPEAT.search(text):
@@ -50,8 +52,9 @@ class WhisperModel:
 
     def _decode(self, samples: Samples, language: str, seconds: int) -> tuple[list[int], float, float]:
         """The tokens, the chance that nobody spoke, and the tokens' mean log probability."""
+        padded = np.pad(samples, (0, seconds * RATE - len(samples)))
         [result] = self._model.generate(
-            ctranslate2.StorageView.from_array(log_mel(samples, seconds, self._model.n_mels)[None]),
+            ctranslate2.StorageView.from_array(log_mel(padded, self._model.n_mels)[None]),
             [self.prompt(language)],
             beam_size=1,
             max_length=2 * _token_limit(samples),  # it stops at half of this

@@ -1,4 +1,4 @@
-"""A whole server, less its listening socket.
+"""A whole server, without its listening socket.
 
 An input is connections, parted by a line of ``--``. Each is a request's head, a line of ``.``, and then a body or,
 after an upgrade, a message a line. What no mutation could find is filled in: ``$SECRET``, ``$LENGTH``, Twilio's
