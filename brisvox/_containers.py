@@ -7,7 +7,7 @@ V = TypeVar("V")
 
 
 class BoundedDict(dict[K, V]):
-    """Holds at most ``limit`` keys. Assigning one more drops the key that was added first."""
+    """Assigning ``d[key] = value`` for more than ``limit`` keys drops the oldest. Add keys in no other way."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()

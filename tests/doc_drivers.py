@@ -222,3 +222,17 @@ def only_a_signed_webhook_gets_a_stream(example):
     assert {each.get("name"): each.get("value") for each in stream} == {"from": form["From"], "to": form["To"]}
     with pytest.raises(PermissionError):
         example.webhook("another token", list(form.items()), signature)
+
+
+@drives("extending.md", "dial_with_token")
+async def each_session_gets_a_fresh_token(example):
+    async def fetch_token():
+        return "fresh"
+
+    fake = FakeRealtime()
+    async with fake.listen() as url:
+        provider = fake.provider(url=url, dial=example.dial_with_token(fetch_token))
+        async with open_call(ScriptedCaller(), Agent("You agree."), provider):
+            session = await fake.wait_for_session()
+
+    assert session.headers["authorization"] == "Bearer fresh"

@@ -42,7 +42,8 @@ def public_names(module_name):
     """The names in ``__all__`` or, if there is none, the classes and functions that the module defines."""
     module = import_module(module_name)
     if hasattr(module, "__all__"):
-        return {name: getattr(module, name) for name in module.__all__}
+        names = {name: getattr(module, name) for name in module.__all__}
+        return {name: value for name, value in names.items() if not inspect.ismodule(value)}
     defined = {name: value for name, value in vars(module).items() if getattr(value, "__module__", "") == module_name}
     return {name: value for name, value in defined.items() if not name.startswith("_")}
 

@@ -20,7 +20,7 @@ _LINGER = 1.0
 
 
 @attrs.frozen
-class Response:
+class HttpResponse:
     status: int
     body: bytes = b""
     content_type: str = "text/plain; charset=utf-8"
@@ -39,8 +39,8 @@ class Refused(BrisvoxError):
         self.kind = kind
 
     @property
-    def response(self) -> Response:
-        return Response(self.status, f"{self}\n".encode())
+    def response(self) -> HttpResponse:
+        return HttpResponse(self.status, f"{self}\n".encode())
 
 
 @attrs.frozen(repr=False)
@@ -111,7 +111,7 @@ async def read_request(stream: trio.abc.ReceiveStream) -> Request:
     return Request(head.method.decode(), head.target.decode("latin-1"), headers, bytes(body), bytes(raw))
 
 
-def encode_response(response: Response, *, head_only: bool = False) -> bytes:
+def encode_response(response: HttpResponse, *, head_only: bool = False) -> bytes:
     headers = {"Connection": "close", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     if response.status != HTTPStatus.NO_CONTENT:
         headers |= {"Content-Type": response.content_type, "Content-Length": str(len(response.body))}

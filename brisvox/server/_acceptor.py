@@ -9,13 +9,13 @@ from functools import partial
 
 import trio
 
-from brisvox.net._http import Refused, Request, Response, encode_response, read_request, send_last
+from brisvox.net._http import HttpResponse, Refused, Request, encode_response, read_request, send_last
 from brisvox.server._handshakes import HandshakeLimiter
 
 logger = logging.getLogger(__name__)
 
 Handle = Callable[[trio.SocketStream, str], Awaitable[None]]
-Route = Callable[[Request, trio.SocketStream], Awaitable[Response | None]]
+Route = Callable[[Request, trio.SocketStream], Awaitable[HttpResponse | None]]
 """Returns the response, or None if it has used the stream itself. May raise ``Refused`` before it has."""
 
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)

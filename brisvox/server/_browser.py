@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from brisvox.net._http import Refused, Request, Response
+from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.server._options import ServerOptions
 from brisvox.server._tokens import same_secret
 
@@ -22,10 +22,10 @@ _PAGE_HEADERS = {
 }
 
 
-def load_page() -> dict[str, Response]:
+def load_page() -> dict[str, HttpResponse]:
     """The page's files by path. They are read once, so no request reaches the file system."""
     files = {
-        f"/{path.name}": Response(200, path.read_bytes(), _TYPES[path.suffix], _PAGE_HEADERS)
+        f"/{path.name}": HttpResponse(200, path.read_bytes(), _TYPES[path.suffix], _PAGE_HEADERS)
         for path in Path(__file__).with_name("page").glob("*")
         if path.suffix in _TYPES
     }

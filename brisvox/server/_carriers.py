@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from brisvox._types.transport import Transport
-from brisvox.net._http import Refused, Request, Response
+from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.net._socket import MessageSocket
 from brisvox.server._browser import check_origin
 from brisvox.server._options import Credentials, ServerOptions
@@ -38,7 +38,7 @@ class Carrier(ABC):
         needs = {self.variable: self._secret, "--public-url": self._options.public_url}
         return " and ".join(name for name, value in needs.items() if self._options.auth and not value)
 
-    def webhook(self, request: Request) -> Response:
+    def webhook(self, request: Request) -> HttpResponse:
         """Tell the carrier where to stream a call, or raise ``Refused``."""
         self._check_configured()
         fields = dict(request.form if request.method == "POST" else request.query)
@@ -47,7 +47,7 @@ class Carrier(ABC):
             fingerprint = self._check_webhook(request, fields)
             url += "/" + self.tokens.issue(fingerprint, self._call_identity(fields), time.time())
         markup = self._markup(url, {"from": fields.get("From", ""), "to": fields.get("To", "")})
-        return Response(200, markup, "text/xml; charset=utf-8")
+        return HttpResponse(200, markup, "text/xml; charset=utf-8")
 
     def check_stream(self, request: Request, token: str) -> Grant | None:
         """Raise ``Refused`` unless the upgrade comes from the carrier.

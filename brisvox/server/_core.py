@@ -7,7 +7,7 @@ import trio
 from brisvox._tasks import open_plain_nursery
 from brisvox._types.transport import Transport
 from brisvox.errors import TransportError
-from brisvox.net._http import Refused, Request, Response
+from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.net._socket import ConnectFailed
 from brisvox.net._websocket import accept_websocket
 from brisvox.server._acceptor import Acceptor
@@ -146,9 +146,9 @@ class Server:
         finally:
             self._stopped.set()
 
-    async def _take_request(self, request: Request, stream: trio.SocketStream) -> Response | None:
+    async def _take_request(self, request: Request, stream: trio.SocketStream) -> HttpResponse | None:
         outcome = self._routes.route(request)
-        if isinstance(outcome, Response):
+        if isinstance(outcome, HttpResponse):
             return outcome
         with self._admission.slot():
             try:

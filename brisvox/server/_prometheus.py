@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from prometheus_client import core, generate_latest
 
-from brisvox.net._http import Refused, Request, Response
+from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.server._acceptor import Acceptor
 from brisvox.server._metrics import METRIC_SPECS, MetricSpec, Samples
 
@@ -41,9 +41,9 @@ class _Collector:
 async def serve_metrics(listener: socket.socket, samples: Callable[[], Samples]) -> None:
     """Answer ``/metrics`` until cancelled."""
 
-    async def route(request: Request, _: object) -> Response:
+    async def route(request: Request, _: object) -> HttpResponse:
         if request.path != "/metrics":
             raise Refused(404, "not_found", "the metrics are at /metrics")
-        return Response(200, generate_latest(_Collector(samples())), _CONTENT_TYPE)
+        return HttpResponse(200, generate_latest(_Collector(samples())), _CONTENT_TYPE)
 
     await Acceptor(_MAX_SCRAPERS, _TIMEOUT, on_refusal=lambda _: None).serve_http(listener, route)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from brisvox._types.transport import Transport
-from brisvox.net._http import Refused, Request, Response
+from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.net._socket import MessageSocket
 from brisvox.server import _browser as browser
 from brisvox.server._admission import Admission
@@ -24,7 +24,7 @@ class Routes:
         self._carriers = {kind.name: kind(options, credentials) for kind in (Twilio, Telnyx)}
         self._page = browser.load_page() if options.browser else {}
 
-    def route(self, request: Request) -> Response | TransportOpener:
+    def route(self, request: Request) -> HttpResponse | TransportOpener:
         """Return the response to a request or, for a WebSocket upgrade, the function that opens its transport.
 
         Raises ``Refused``. Authentication comes before capacity, so a caller who fails it never gets a 503.
@@ -37,17 +37,17 @@ class Routes:
                 404, "not_found", "nothing here takes this method; webhooks are at /twilio/voice and /telnyx/voice"
             )
         if request.path == "/healthz":
-            return Response(200, b"ok\n")
+            return HttpResponse(200, b"ok\n")
         if request.path == "/readyz":
             refusal = self._admission.refusal
-            return refusal.response if refusal else Response(200, b"ok\n")
+            return refusal.response if refusal else HttpResponse(200, b"ok\n")
         if request.path == "/browser" and self._options.browser:
             return self._browser(request)
         if request.path in self._page:
             return self._page[request.path]
         raise Refused(404, "not_found", "there is nothing at this path")
 
-    def _webhook(self, carrier: Carrier, request: Request) -> Response:
+    def _webhook(self, carrier: Carrier, request: Request) -> HttpResponse:
         response = carrier.webhook(request)
         self._admission.check()  # refused here, a call goes to the carrier's fallback URL instead of being dropped
         return response
@@ -61,12 +61,12 @@ class Routes:
             carrier.tokens.spend(grant)
         return partial(carrier.accept, grant=grant)
 
-    def _browser(self, request: Request) -> Response | TransportOpener:
+    def _browser(self, request: Request) -> HttpResponse | TransportOpener:
         if self.browser_token:
             browser.check_token(request, self.browser_token)
         browser.check_origin(request, self._options)
         self._admission.check()
         # A browser tells a script nothing about a refused upgrade, so the page asks with a plain GET.
         if not request.is_upgrade:
-            return Response(204)
+            return HttpResponse(204)
         return partial(BrowserTransport.accept, within=self._options.handshake_timeout)

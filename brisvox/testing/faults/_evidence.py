@@ -97,7 +97,7 @@ class Evidence:
 
     @cached_property
     def interruptions(self) -> list[float]:
-        """When the engine showed, or was told, that the caller had taken the floor."""
+        """When the engine showed, or was told, that the caller had begun a turn."""
         return sorted([*self.caller.clears, *(at for wire in self.wires for at in wire.speech_starts)])
 
     @cached_property
