@@ -15,11 +15,13 @@ class ProviderError(BrisvoxError):
     """A provider session could not be opened, or was lost.
 
     ``permanent`` means that trying again cannot help: a bad key, no quota, an unknown model, a refused setup.
+    ``retry_after`` is the wait that the service asked for, in seconds. The engine does not try it again sooner.
     """
 
-    def __init__(self, message: str, *, permanent: bool = False) -> None:
+    def __init__(self, message: str, *, permanent: bool = False, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.permanent = permanent
+        self.retry_after = retry_after
 
 
 class TransportError(BrisvoxError):

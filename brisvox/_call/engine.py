@@ -23,6 +23,9 @@ from brisvox.errors import ProviderError, TransportError
 
 MAX_TEXT = 4000
 _TRANSFER_TIMEOUT = 15.0
+_MUST_GO = (
+    "The call has to end now, for technical reasons. In one sentence, apologise and ask the caller to call again."
+)
 
 
 class Engine:
@@ -115,9 +118,11 @@ class Engine:
                 self._live_tasks.start_soon(self._run_transport)
                 if (detector := self._parts.detector) is not None:
                     self._live_tasks.start_soon(detector.run)
+                self._transport.on_goodbye_request(partial(self.dispatch, inputs.HangUp("closed", _MUST_GO)))
                 await self._speech.run()
 
     def _finish(self) -> None:
+        self._transport.on_goodbye_request(None)
         self.end("closed")
         self._step(self._conversation.advance)
         report = self.report

@@ -34,12 +34,14 @@ class RequestResponse:
     """Make the model respond, once. ``instructions`` add to the session's, for this response only.
 
     A service that is already about to respond by itself (to a commit or to tool answers) is not asked again: its
-    response carries this ``request_id``. ``tools`` false forbids tool calls, where the service can.
+    response carries this ``request_id``. ``tools`` false forbids tool calls, and ``withheld`` names tools that are not
+    on offer for this response, both where the service can.
     """
 
     request_id: int
     instructions: str = ""
     tools: bool = True
+    withheld: frozenset[str] = frozenset()
 
 
 @attrs.frozen

@@ -22,7 +22,9 @@ class ProviderCapabilities:
         server_vad: It decides turns. If not, the engine listens locally, and sends ``StartTurn`` and ``CommitTurn``.
         truncation: It takes ``Truncate``, and forgets what the caller did not hear.
         reconfigure: It takes ``Reconfigure``. If not, the engine replaces the session when the agent changes.
-        may_decline: A completed response with no output is the model's choice, not a fault to retry.
+        may_decline: A completed response with no output may be the model's choice. It is retried only if the caller
+            is owed an answer.
+        transcribes: It sends a ``CallerText`` for every turn that has words, so a turn without one was only a sound.
         session_limit: The seconds that a session may last. The engine replaces it before then.
         response_timeout: The longest that a response which is due may show no progress, in seconds.
     """
@@ -34,6 +36,7 @@ class ProviderCapabilities:
     truncation: bool = False
     reconfigure: bool = False
     may_decline: bool = False
+    transcribes: bool = False
     session_limit: float | None = None
     response_timeout: float = 8.0
 
@@ -65,6 +68,11 @@ class SessionConfig:
     output_format: AudioFormat
     seeded: bool = False
     """The first thing sent will be a non-empty ``AddHistory``, perhaps minutes after connecting."""
+    resume: str | None = attrs.field(default=None, repr=False)
+    """A handle from an earlier session's ``ResumptionOffered``. Only the history since then will be sent.
+
+    If the service does not resume, raise ``ProviderError``: the next session is given the whole history instead.
+    """
 
 
 class Session(Protocol):

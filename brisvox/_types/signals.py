@@ -27,11 +27,15 @@ class TurnCommitted:
 
 @attrs.define
 class CallerText:
-    """The whole transcript so far of a committed turn. It may come late, out of order, or again after ``final``."""
+    """The whole transcript so far of a committed turn. It may come late, out of order, or again after ``final``.
+
+    A final text that is empty means that the turn had no words, unless transcription ``failed``.
+    """
 
     item_id: str
     text: str
     final: bool = True
+    failed: bool = False
 
 
 @attrs.define
@@ -60,11 +64,16 @@ class AgentAudio:
 
 @attrs.define
 class AgentText:
-    """More of an item's transcript, to be appended. It may run ahead of the audio, or trail ``ResponseDone``."""
+    """More of an item's transcript, to be appended. It may run ahead of the audio, or trail ``ResponseDone``.
+
+    A provider that knows when its words are spoken gives ``ends_at``: the seconds into the item's audio at which this
+    text ends. The engine then knows more exactly which words were heard.
+    """
 
     response_id: str
     item_id: str
     text: str
+    ends_at: float | None = None
 
 
 @attrs.define
@@ -95,11 +104,16 @@ ResponseStatus = Literal["completed", "cancelled", "incomplete", "failed"]
 
 @attrs.define
 class ResponseDone:
-    """Generation ended. ``reason`` is the service's code for an abnormal end, never free text."""
+    """Generation ended. ``reason`` is the service's code for an abnormal end, never free text.
+
+    ``retry_after`` marks a failure that no new session would mend, such as a rate limit. It is the wait that the
+    service asked for, in seconds, or 0 if it named none. The engine keeps the session, and asks again later.
+    """
 
     response_id: str
     status: ResponseStatus = "completed"
     reason: str = ""
+    retry_after: float | None = None
 
 
 @attrs.define
@@ -114,6 +128,13 @@ class SessionEnding:
     """The service will close this session in about ``seconds``."""
 
     seconds: float
+
+
+@attrs.define
+class ResumptionOffered:
+    """A later session that is given ``handle`` as ``SessionConfig.resume`` will know all that this one knows now."""
+
+    handle: str = attrs.field(repr=False)
 
 
 @attrs.define
@@ -138,5 +159,6 @@ Signal = (
     | ResponseDone
     | UsageReported
     | SessionEnding
+    | ResumptionOffered
     | ProviderWarning
 )

@@ -10,11 +10,13 @@ from brisvox._types.checks import between, positive
 
 @attrs.frozen
 class ToolSpec:
-    """What the model is told about a tool. ``parameters`` is a JSON Schema of an object."""
+    """What a provider is told about a tool. ``parameters`` is a JSON Schema of an object."""
 
     name: str
     description: str
     parameters: Mapping[str, Any]
+    read_only: bool = False
+    """Its old results are the first to go from a context that is full."""
 
 
 @attrs.frozen

@@ -12,6 +12,8 @@ from brisvox._types.events import CallEvent
 from brisvox.audio import AudioFormat
 from brisvox.errors import TransportError
 
+SOUND_MARK = "sound"
+
 
 @attrs.frozen(kw_only=True)
 class TransportCapabilities:
@@ -63,6 +65,8 @@ class Transport(ABC):
         self.call_id = secrets.token_hex(8)
         self.watchers: list[Callable[[CallEvent], None]] = []
         """Called with each of the call's events, in order. They must be quick, and one that raises is removed."""
+        self._goodbye_requested = False
+        self._on_goodbye_request: Callable[[], None] | None = None
 
     @property
     def congested(self) -> bool:
@@ -81,6 +85,30 @@ class Transport(ABC):
     @abstractmethod
     def send_audio(self, audio: bytes, mark: str | None = None) -> None:
         """Queue whole samples (possibly none) in the output format, then ``mark`` if marks are declared."""
+
+    def send_sound(self, audio: bytes) -> None:
+        """Queue audio that is not the agent's speech, such as the waiting sound.
+
+        It is sent like any other, behind the mark ``"sound"``, by which the far end can tell it from speech.
+        """
+        if self.capabilities.marks:
+            self.send_audio(b"", SOUND_MARK)
+        self.send_audio(audio)
+
+    def request_goodbye(self) -> None:
+        """Ask the call on this transport to say goodbye and hang up, as when its server has to stop.
+
+        It returns at once, and may come before ``open_call``. The call ends as "closed".
+        """
+        self._goodbye_requested = True
+        if self._on_goodbye_request is not None:
+            self._on_goodbye_request()
+
+    def on_goodbye_request(self, callback: Callable[[], None] | None) -> None:
+        """For the engine: have ``request_goodbye`` call ``callback``, at once if it has been called already."""
+        self._on_goodbye_request = callback
+        if self._goodbye_requested:
+            self.request_goodbye()
 
     def clear(self) -> None:  # noqa: B027
         """Drop the audio that the far end has not played."""

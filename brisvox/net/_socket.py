@@ -27,13 +27,17 @@ class SocketClosed(BrisvoxError):
 class ConnectFailed(BrisvoxError):
     """No connection was made. ``status`` is the HTTP status of a refused upgrade.
 
-    ``permanent`` marks a failure that a retry would repeat, such as an untrusted certificate.
+    ``permanent`` marks a failure that a retry would repeat, such as an untrusted certificate. ``retry_after`` is the
+    wait that the server asked for, in seconds.
     """
 
-    def __init__(self, message: str, *, status: int | None = None, permanent: bool = False) -> None:
+    def __init__(
+        self, message: str, *, status: int | None = None, permanent: bool = False, retry_after: float = 0.0
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.permanent = permanent
+        self.retry_after = retry_after
 
 
 class MessageSocket(Protocol):

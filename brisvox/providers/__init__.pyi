@@ -21,6 +21,7 @@ from ._interface import (
     ResponseDone as ResponseDone,
     ResponseStarted as ResponseStarted,
     ResponseStatus as ResponseStatus,
+    ResumptionOffered as ResumptionOffered,
     Session as Session,
     SessionConfig as SessionConfig,
     SessionEnding as SessionEnding,

@@ -31,6 +31,7 @@ from brisvox._types.signals import (
     ResponseDone as ResponseDone,
     ResponseStarted as ResponseStarted,
     ResponseStatus as ResponseStatus,
+    ResumptionOffered as ResumptionOffered,
     SessionEnding as SessionEnding,
     Signal as Signal,
     SpeechStarted as SpeechStarted,

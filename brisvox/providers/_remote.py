@@ -135,7 +135,7 @@ class SocketProvider(Provider):
             return ProviderError(str(failure), permanent=failure.permanent)
         refused = f"the service refused the connection with HTTP {status}"
         if is_retryable(status):
-            return ProviderError(refused)
+            return ProviderError(refused, retry_after=failure.retry_after)
         suspect = f"the key ({self.key_scheme.variable})" if status in (401, 403) else "the url and the model"
         return ProviderError(f"{refused}: check {suspect}", permanent=True)
 

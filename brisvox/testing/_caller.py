@@ -18,6 +18,8 @@ from brisvox.testing._speech import cut, speak
 from brisvox.testing._timers import ChangeNotifier, Timers, inline_threads_on_mock_clock
 
 DEFAULT_WAIT = 60.0
+_HANGOVER = 0.1
+_COMFORT_EVERY = 5.0
 
 
 class ScriptedCaller(Transport):
@@ -46,6 +48,7 @@ class ScriptedCaller(Transport):
         mark_delay: Seconds by which marks come back late.
         lose_marks: Marks do not come back.
         refuse_transfer: A transfer raises ``TransportError``.
+        suppress_silence: After 100 ms without speech, sends only one frame every 5 s, as some phones do.
         chunk_sizes: Cuts each frame into pieces of these sizes in bytes, taken in rotation.
         microphone: Its ``echo`` and ``noise`` can be changed.
 
@@ -62,6 +65,7 @@ class ScriptedCaller(Transport):
     mark_delay: float = 0.0
     lose_marks: bool = False
     refuse_transfer: bool = False
+    suppress_silence: bool = False
     chunk_sizes: Sequence[int] = ()
 
     def __init__(
@@ -98,6 +102,7 @@ class ScriptedCaller(Transport):
         self._marks: deque[tuple[float, str]] = deque()
         self._changes = ChangeNotifier()
         self._stretches_heard = 0
+        self._quiet_frames = 0
 
     # What a test does
 
@@ -188,6 +193,11 @@ class ScriptedCaller(Transport):
         return [stretch.until(self._now) for stretch in self._playback.stretches if stretch.start < self._now]
 
     @property
+    def sounds(self) -> list[Stretch]:
+        """What has played that was not the agent's speech: the waiting sound and the closing tone."""
+        return [sound.until(self._now) for sound in self._playback.sounds if sound.start < self._now]
+
+    @property
     def heard(self) -> list[str]:
         """The words of each stretch, as far as it has played."""
         return [stretch.words for stretch in self.stretches]
@@ -215,13 +225,14 @@ class ScriptedCaller(Transport):
     def recording(self) -> tuple[Clip, Clip]:
         """The caller's side and the agent's, of equal length, from the start of the call."""
         start = self._now if self.started_at is None else self.started_at
-        side = partial(excerpt, format=self.format, start=start, seconds=self._now - start)
-        return side(self.spoken), side(self._playback.stretches)
+        seconds = self._now - start
+        return excerpt(self.spoken, self.format, start, seconds), self._playback.excerpt(start, seconds)
 
     def forget(self) -> None:
         """Drop the records so far, to keep a long call small. Speech that ``hear`` has yet to return stays."""
         del self._playback.stretches[: self._stretches_heard]
         del self.spoken[:-1]  # the microphone may still be adding to the last
+        del self._playback.sounds[:-1]
         self.chunks.clear()
         self.clears.clear()
         self._stretches_heard = 0
@@ -261,6 +272,11 @@ class ScriptedCaller(Transport):
             self._marks.append((due, mark))
             self._sender.timers.at(due, partial(self._echo_marks, due))
 
+    def send_sound(self, audio: bytes) -> None:
+        """Buffer audio that is not speech. It is recorded in ``sounds``, and is never part of what is ``heard``."""
+        if audio and not self._over:
+            self._playback.add(audio, trio.current_time(), speech=False)
+
     def clear(self) -> None:
         """Drop the audio that has not played, and echo the pending marks at once."""
         if not self.capabilities.clear:
@@ -297,13 +313,20 @@ class ScriptedCaller(Transport):
         def send() -> None:
             speaking = bool(self.microphone.waiting)
             audio = self.microphone.frame(origin + number * seconds, seconds)
-            for piece in cut(audio, self.chunk_sizes) if self.chunk_sizes else (audio,):
-                self._sender.deliver(methodcaller("audio", piece))
+            self._quiet_frames = 0 if speaking else self._quiet_frames + 1
+            if not self._suppressed():
+                for piece in cut(audio, self.chunk_sizes) if self.chunk_sizes else (audio,):
+                    self._sender.deliver(methodcaller("audio", piece))
             if speaking and not self.microphone.waiting:
                 self._changes.announce()
             self._next_frame(origin, number + 1)
 
         self._sender.timers.at(origin + (number + 1) * seconds, send)
+
+    def _suppressed(self) -> bool:
+        if not self.suppress_silence or self._quiet_frames * self._sender.frame <= _HANGOVER + 1e-9:
+            return False
+        return self._quiet_frames % max(1, round(_COMFORT_EVERY / self._sender.frame)) != 0
 
     def _echo_marks(self, due: float) -> None:
         while self._marks and self._marks[0][0] <= due:

@@ -190,6 +190,8 @@ class GeminiSession(WireSession):
                 self._turn = self._turn or TurnMessages(
                     self._send, transcribed="outputAudioTranscription" in self.setup
                 )
+            case signals.ResponseDone(retry_after=float() | int()):
+                self.drop(1011, "Resource has been exhausted (e.g. check quota).")
             case signals.ResponseDone(_, status, reason) if self._turn and status != "cancelled":
                 self._generated(self._turn, reason)
             case _ if self._turn:

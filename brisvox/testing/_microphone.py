@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from brisvox.audio._samples import from_samples, to_samples
-from brisvox.testing._playback import PlaybackBuffer, Stretch, excerpt
+from brisvox.testing._playback import PlaybackBuffer, Stretch
 
 
 @attrs.frozen
@@ -42,7 +42,7 @@ class Microphone:
             return audio
         samples = to_samples(audio, self._format.encoding)
         if self.echo:
-            played = excerpt(self._playback.stretches, self._format, start - self.echo.delay, seconds)
+            played = self._playback.excerpt(start - self.echo.delay, seconds)
             samples += self.echo.gain * to_samples(played.audio, self._format.encoding)
         samples += self.noise * self._random.standard_normal(len(samples), np.float32)
         return from_samples(samples, self._format.encoding)

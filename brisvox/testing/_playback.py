@@ -72,31 +72,42 @@ class PlaybackBuffer:
         self.pause = pause
         self.stretches: list[Stretch] = []
         """These include audio that is queued and has not played yet."""
+        self.sounds: list[Stretch] = []
+        """Audio that is not speech. It takes its turn in the same buffer."""
         self.chunks: list[Chunk] = []
 
     @property
     def end(self) -> float:
-        return self.stretches[-1].end if self.stretches else -math.inf
+        return max(_end_of(self.stretches), _end_of(self.sounds))
 
-    def add(self, audio: bytes, now: float) -> None:
-        starts_anew = not self.stretches or self.stretches[-1].cut
-        due = now + self.delay if starts_anew or self.end + _INAUDIBLE <= now else self.end
-        gap = due - self.end
-        if starts_anew or gap >= self.pause:
-            self.stretches.append(Stretch(due, self.format))
+    def add(self, audio: bytes, now: float, *, speech: bool = True) -> None:
+        stretches = self.stretches if speech else self.sounds
+        latest = max(self.stretches[-1:] + self.sounds[-1:], key=lambda stretch: stretch.end, default=None)
+        is_empty = latest is None or latest.cut or latest.end + _INAUDIBLE <= now
+        due = now + self.delay if is_empty else self.end
+        gap = due - _end_of(stretches)
+        if not stretches or stretches[-1].cut or gap >= self.pause:
+            stretches.append(Stretch(due, self.format))
         elif gap:
-            self.stretches[-1].gaps.append(gap)
-            self.stretches[-1].audio += self.format.silence(self.format.size(gap))
-        self.stretches[-1].audio += audio
-        self.chunks.append(Chunk(now, due, self.format.seconds(len(audio))))
+            stretches[-1].gaps.append(gap)
+            stretches[-1].audio += self.format.silence(self.format.size(gap))
+        stretches[-1].audio += audio
+        if speech:
+            self.chunks.append(Chunk(now, due, self.format.seconds(len(audio))))
 
     def clear(self, now: float) -> None:
-        if self.end <= now:
-            return
-        if self.stretches[-1].start >= now:
-            self.stretches.pop()
-        else:
-            self.stretches[-1] = attrs.evolve(self.stretches[-1].until(now), cut=True)
+        for stretches in self.stretches, self.sounds:
+            while stretches and stretches[-1].start >= now:
+                stretches.pop()
+            if _end_of(stretches) > now:
+                stretches[-1] = attrs.evolve(stretches[-1].until(now), cut=True)
+
+    def excerpt(self, start: float, seconds: float) -> Clip:
+        """All that played for ``seconds`` from ``start``, speech or not."""
+        played = self.stretches
+        if _end_of(self.sounds) > start:
+            played = sorted(self.sounds + self.stretches, key=lambda stretch: stretch.end)
+        return excerpt(played, self.format, start, seconds)
 
     def over_at(self, index: int) -> float:
         """When the stretch at ``index`` counts as finished, unless more audio comes first."""
@@ -104,6 +115,10 @@ class PlaybackBuffer:
             return -math.inf
         stretch = self.stretches[index]
         return stretch.end + (0 if stretch.cut else self.pause)
+
+
+def _end_of(stretches: list[Stretch]) -> float:
+    return stretches[-1].end if stretches else -math.inf
 
 
 def excerpt(stretches: list[Stretch], format: AudioFormat, start: float, seconds: float) -> Clip:

@@ -18,7 +18,9 @@ from brisvox.testing._shapes import MessageRefused
 from brisvox.testing._timers import inline_threads_on_mock_clock
 
 _FORMATS = (PCM_24K, PCM_16K, PCM_8K, MULAW, ALAW)
-_CAPABILITIES = ProviderCapabilities(input_formats=_FORMATS, output_formats=_FORMATS, truncation=True, reconfigure=True)
+_CAPABILITIES = ProviderCapabilities(
+    input_formats=_FORMATS, output_formats=_FORMATS, truncation=True, reconfigure=True, transcribes=True
+)
 _LIVENESS_TIMEOUT = 40.0
 
 
@@ -209,6 +211,7 @@ class ScriptedProvider(FakeService[ScriptedSession], Provider):
             with self._serving(ScriptedSession(self, config, listener)) as session:
                 await session.run()
         except ConnectFailed as error:
-            raise ProviderError(f"{self.name}: {error}", permanent=error.status in (401, 403, 404)) from None
+            permanent = error.status in (401, 403, 404)
+            raise ProviderError(f"{self.name}: {error}", permanent=permanent, retry_after=error.retry_after) from None
         except SessionDropped as end:
             raise ProviderError(f"{self.name} closed with code {end.code}", permanent=end.code == 1007) from None

@@ -46,10 +46,10 @@ class ResponseEvents:
                 self._call(call)
             case signals.UsageReported(usage):
                 self._usage = usage
-            case signals.ResponseDone(_, status, reason):
+            case signals.ResponseDone(_, status, reason, wait):
                 for item_id in list(self._speaking):
                     self._end_speech(item_id, "incomplete")
-                response = self._response(status, _details(status, reason), _usage(self._usage))
+                response = self._response(status, _details(status, reason, wait), _usage(self._usage))
                 self._send("response.done", response=response)
 
     def _response(self, status: str, details: Json | None, usage: Json | None) -> Json:
@@ -103,7 +103,10 @@ class ResponseEvents:
         self._end_item(item, position, status="completed", arguments=call.arguments)
 
 
-def _details(status: str, reason: str) -> Json | None:
+def _details(status: str, reason: str, wait: float | None) -> Json | None:
+    if wait is not None:
+        message = f"Rate limit reached for tokens per min (TPM). Please try again in {wait:.3f}s."
+        return {"type": "failed", "error": {"type": "tokens", "code": "rate_limit_exceeded", "message": message}}
     if status == "failed":
         return {"type": status, "error": {"type": reason, "code": reason}}
     if status == "incomplete" and reason != "content_filter":

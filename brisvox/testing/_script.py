@@ -68,11 +68,15 @@ class CallTool:
 
 @attrs.frozen
 class Fail:
-    """End the response with ``status`` and ``reason``, after ``delay`` seconds. Later items are dropped."""
+    """End the response with ``status`` and ``reason``, after ``delay`` seconds. Later items are dropped.
+
+    With ``retry_after``, the failure is a rate limit that says to wait that many seconds.
+    """
 
     reason: str = "server_error"
     status: Literal["failed", "incomplete"] = attrs.field(default="failed", kw_only=True)
     delay: float = attrs.field(default=0.0, kw_only=True)
+    retry_after: float | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen
@@ -127,7 +131,7 @@ def plan(
                 (time, ToolCalled(response_id, ToolCall(item.call_id or new_id("call"), item.name, arguments)))
             )
         elif isinstance(item, Fail):
-            done = ResponseDone(response_id, item.status, item.reason)
+            done = ResponseDone(response_id, item.status, item.reason, item.retry_after)
             break
     steps.sort(key=lambda step: step[0])
     return [*steps, (max(time, steps[-1][0]) if steps else time, done)]

@@ -17,7 +17,7 @@ from brisvox.audio import Clip
 from brisvox.errors import ConfigError
 from brisvox.net._socket import ConnectFailed
 from brisvox.testing._model import ScriptedModel
-from brisvox.testing._script import DEFAULT_REPLY, Reply, Script, items_of
+from brisvox.testing._script import DEFAULT_REPLY, Fail, Reply, Script, items_of
 from brisvox.testing._shapes import MessageRefused
 from brisvox.testing._timers import ChangeNotifier, Timers, inline_threads_on_mock_clock
 
@@ -185,6 +185,18 @@ class FakeSession(ABC):
             raise MessageRefused("invalid_value", "the history was refused")
 
 
+class _Outage(NamedTuple):
+    ends: float
+    status: int | None
+    announced: bool
+
+    def refusal(self, left: float) -> ConnectFailed:
+        if self.status is None:
+            return ConnectFailed("could not connect: the host's name is not known")
+        message = f"the server refused the connection with HTTP {self.status}"
+        return ConnectFailed(message, status=self.status, retry_after=math.ceil(left) if self.announced else 0)
+
+
 def _raise(error: Exception) -> None:
     raise error
 
@@ -236,6 +248,9 @@ class FakeService(ABC, Generic[S]):
         self.account_fault: Literal["key", "quota"] | None = None
         self.seeds_to_refuse = 0
         self._connect_faults: deque[int | None] = deque()
+        self._outage = _Outage(-math.inf, None, announced=False)
+        self._rate_limit_ends = -math.inf
+        self._deafness_ends = -math.inf
         self._changes = ChangeNotifier()
 
     @abstractmethod
@@ -272,6 +287,25 @@ class FakeService(ABC, Generic[S]):
         """Leave the next ``count`` attempts to connect unanswered."""
         self._connect_faults += [None] * count
 
+    def outage(self, seconds: float, status: int | None = 503, *, retry_after: bool = False) -> None:
+        """Break the open sessions, and for ``seconds`` refuse new ones with that HTTP ``status``.
+
+        With ``status=None`` the host cannot be found. With ``retry_after``, each refusal says how long is left.
+        """
+        self._outage = _Outage(trio.current_time() + seconds, status, retry_after)
+        for session in self.sessions:
+            if session.open:
+                session.abort()
+
+    def rate_limit(self, seconds: float) -> None:
+        """For ``seconds``, fail every response as the real service does over a rate limit. No reply is used up."""
+        self._rate_limit_ends = trio.current_time() + seconds
+
+    def go_deaf(self, seconds: float) -> None:
+        """Mute the open sessions, and for ``seconds`` each new one once it has been set up. They still answer pings."""
+        self._deafness_ends = trio.current_time() + seconds
+        self.session_changed()
+
     def refuse_seeds(self, count: int = 1) -> None:
         """In the next ``count`` sessions that are sent history before their first response, refuse that history."""
         self.seeds_to_refuse += count
@@ -286,6 +320,8 @@ class FakeService(ABC, Generic[S]):
 
     def next_reply(self, conversation: tuple[Entry, ...]) -> Reply:
         """Take the script's next reply. A session's model calls this for each response."""
+        if (wait := self._rate_limit_ends - trio.current_time()) > 0:
+            return Fail("rate_limit_exceeded", retry_after=math.ceil(wait * 1000) / 1000)
         if self.replies:
             return self.replies.popleft()
         return self._function(conversation) if self._function else DEFAULT_REPLY
@@ -293,12 +329,18 @@ class FakeService(ABC, Generic[S]):
     def session_changed(self) -> None:
         """Wake the tasks in ``wait_for_session``. A session calls this when it has been set up."""
         self._changes.announce()
+        if trio.current_time() < self._deafness_ends:
+            for session in self.sessions:
+                if session.open and session.setup:
+                    session._timers.after(0, session.mute)  # after its acknowledgement of the setup
 
     async def _admit(self) -> None:
         inline_threads_on_mock_clock()
         if self.keep_records:
             self.connects.append(trio.current_time())
         await trio.lowlevel.checkpoint()
+        if (left := self._outage.ends - trio.current_time()) > 0:
+            raise self._outage.refusal(left)
         if self._connect_faults:
             status = self._connect_faults.popleft()
             if status is None:

@@ -11,6 +11,7 @@ import msgspec
 import pybase64
 
 from brisvox._tasks import open_plain_nursery
+from brisvox._types.transport import SOUND_MARK
 from brisvox.audio import MULAW
 from brisvox.errors import ConfigError, TransportError
 from brisvox.net._socket import MessageSocket, SocketClosed
@@ -50,6 +51,7 @@ class TwilioStream:
         self._sequence = count(1)
         self._chunks = count(1)
         self._sent = 0
+        self._sound_follows = False
 
     async def run(self, parameters: Mapping[str, str] | None = None) -> None:
         """Carry the call until either end leaves, or until cancelled, and then close the socket.
@@ -107,8 +109,11 @@ class TwilioStream:
             check(message, _TO_TWILIO)
             if message["streamSid"] != self.stream_sid:
                 raise MessageRefused("invalid_value", "'streamSid' is not this stream's")
+            is_sound = self._sound_follows
+            self._sound_follows = message.get("mark") == {"name": SOUND_MARK}
             if "media" in message:
-                self._caller.send_audio(decode_audio(message["media"]["payload"]))
+                play = self._caller.send_sound if is_sound else self._caller.send_audio
+                play(decode_audio(message["media"]["payload"]))
             elif "mark" in message:
                 self._caller.send_audio(b"", message["mark"]["name"])
             else:

@@ -195,7 +195,9 @@ class WireService(FakeService[W]):
             with trio.fail_after(_LONGEST_HANG):  # the library does not say when a client that waits has given up
                 await self._admit()
         except (ConnectFailed, trio.TooSlowError) as refusal:
-            await request.reject(getattr(refusal, "status", 504))
+            wait = getattr(refusal, "retry_after", 0)
+            extra_headers = [(b"Retry-After", b"%d" % wait)] if wait else []
+            await request.reject(getattr(refusal, "status", None) or 504, extra_headers=extra_headers)
             return
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
         socket = TrioWebSocket(await request.accept())

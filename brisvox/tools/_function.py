@@ -155,7 +155,7 @@ def tool(
         with _naming(title):
             prose, about = describe(inspect.getdoc(original))
             signature = read_signature(function, about, scope)
-            spec = ToolSpec(title, description or prose, signature.schema)
+            spec = ToolSpec(title, description or prose, signature.schema, options.get("read_only", False))
             return FunctionTool(function, spec, signature.check, signature.is_method, **options)
 
     return decorate if function is None else decorate(function)
@@ -182,4 +182,5 @@ def tool_from_schema(
         except TypeError:
             raise ConfigError("the handler must be a function of (context, arguments)") from None
         given = GivenSchema(parameters)
-        return FunctionTool(handler, ToolSpec(name, description, given.schema), given.check, **options)
+        spec = ToolSpec(name, description, given.schema, options.get("read_only", False))
+        return FunctionTool(handler, spec, given.check, **options)

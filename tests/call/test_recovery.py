@@ -8,14 +8,11 @@ import trio
 from brisvox import (
     Agent,
     CallEnded,
-    CallerTurn,
     CallFailed,
     CallOptions,
-    Note,
     Problem,
     ProviderConnected,
     ProviderLost,
-    ToolUse,
     dump_history,
     load_history,
     tool,
@@ -474,21 +471,3 @@ async def test_a_call_starts_from_a_saved_history(autojump_clock, service):
 
     expected = ["I am Ada", "Hello Ada.", "Me again", "Okay."]
     assert words(fake.session.conversation) == words(second.report.transcript) == expected
-
-
-@pytest.mark.parametrize(
-    ("history", "count"),
-    [
-        ([CallerTurn(f"turn {number}") for number in range(200)], 128),
-        ([Note("x" * 5000)] * 20, 8),
-        ([ToolUse("look", f'{{"a": "{"x" * 5000}"}}', "y" * 5000)] * 20, 7),
-    ],
-)
-async def test_a_seed_is_the_newest_history_that_fits(autojump_clock, history, count):
-    fake = ScriptedProvider()
-    async with calling(fake, history=[*history[:-1], CallerTurn(" "), history[-1]]):
-        pass
-
-    seed = fake.session.conversation
-    assert len(seed) == count
-    assert seed[-1] in (history[-1], Note("x" * 4000), ToolUse("look", "{}", "y" * 4000))

@@ -126,7 +126,7 @@ async def test_tool_calls_of_an_answer_that_was_cut_short_are_dropped(autojump_c
     assert not call.got(signals.ToolCalled)
 
 
-async def test_context_keeps_the_newest_entries_and_always_the_question(autojump_clock):
+async def test_context_keeps_the_first_and_newest_entries_and_always_the_question(autojump_clock):
     chat, huge = Talker("Yes.", "No."), Note("x" * 2 * context.MAX_CHARACTERS)
     async with session(local(chat)) as call:
         call.send(commands.AddHistory(tuple(CallerTurn(f"{number:500}") for number in range(1000))))
@@ -135,8 +135,8 @@ async def test_context_keeps_the_newest_entries_and_always_the_question(autojump
         await call.respond()
 
     first, second = (request.entries for request in chat.requests)
-    assert (len(first), int(first[-1].text)) == (context.MAX_CHARACTERS // 500, 999)
-    assert second == (CallerTurn("why?"), huge)
+    assert [int(entry.text) for entry in first] == [0, 1, 2, 3, *range(955, 1000)]
+    assert second[-2:] == (CallerTurn("why?"), huge)
 
 
 async def test_endless_turn_keeps_its_last_two_minutes(autojump_clock):

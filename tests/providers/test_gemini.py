@@ -395,7 +395,7 @@ async def test_usage_does_not_overlap(written):
         (False, 1007, "Request contains an invalid argument.", "setup was refused"),
         (False, 1008, "models/x is not found for API version v1beta", "check its name"),
         (False, 1008, "Permission denied on resource project", "credentials"),
-        (True, 1011, "You exceeded your current quota", "billing"),
+        (True, 1011, "You exceeded your current quota, please check your plan and billing", "billing"),
         (True, 1007, "Request contains an invalid argument.", None),
         (True, 1008, "The operation was aborted.", None),
         (False, 1011, "The model is currently unavailable.", None),

@@ -199,7 +199,7 @@ async def test_late_transcripts_name_their_own_turns():
 async def test_a_failed_transcription_closes_its_turn_and_says_why():
     async with realtime() as bench:
         assert await bench.feed(transcription("u1", "failed", error={"code": "DeploymentNotFound"})) == [
-            s.CallerText("u1", ""),
+            s.CallerText("u1", "", failed=True),
             s.ProviderWarning("transcription_failed.DeploymentNotFound"),
         ]
 

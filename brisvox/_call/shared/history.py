@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Iterator
 from math import inf
 
-import attrs
-
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.commands import AddHistory
-from brisvox._types.entries import Entry, ToolUse
-from brisvox._types.trimming import newest_that_fit
+from brisvox._types.entries import Entry
+from brisvox._types.trimming import characters_in, fit_history
 
 MAX_ENTRIES = 20_000
 _SEED_ITEMS = 128
@@ -84,13 +82,5 @@ class History:
                 yield entry
 
 
-def _for_model(newest_first: Iterable[Entry]) -> tuple[Entry, ...]:
-    entries = (_shortened(entry) for entry in newest_first if isinstance(entry, ToolUse) or entry.text.strip())
-    return newest_that_fit(entries, characters=_SEED_CHARACTERS, items=_SEED_ITEMS)
-
-
-def _shortened(entry: Entry) -> Entry:
-    if isinstance(entry, ToolUse):
-        arguments = entry.arguments if len(entry.arguments) <= _SEED_TEXT else "{}"  # half of a JSON text is refused
-        return attrs.evolve(entry, arguments=arguments, output=entry.output[:_SEED_TEXT])
-    return attrs.evolve(entry, text=entry.text[:_SEED_TEXT]) if len(entry.text) > _SEED_TEXT else entry
+def _for_model(entries: Iterable[Entry]) -> tuple[Entry, ...]:
+    return fit_history([each for each in entries if characters_in(each)][::-1], _SEED_CHARACTERS, ()).entries

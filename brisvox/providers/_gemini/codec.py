@@ -97,7 +97,7 @@ class LiveCodec(Codec):
         reason = reason.lower()
         if code in (1007, 1008) and "api key" in reason:
             remedy = "the key was refused; check GEMINI_API_KEY"
-        elif code == 1011 and any(word in reason for word in ("quota", "billing", "credits")):
+        elif code == 1011 and any(word in reason for word in ("billing", "credits")):
             remedy = "the account is out of quota or credit; check its plan and billing"
         elif self.ready:
             # Not permanent even if a message was refused, because a new session starts with a different context.

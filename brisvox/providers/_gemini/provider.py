@@ -73,6 +73,7 @@ class GeminiLive(SocketProvider):
             server_vad=self._server_vad,
             reconfigure=self.reconfigure,
             may_decline=True,
+            transcribes=self.transcription,
             session_limit=self.session_limit,
         )
 

@@ -128,7 +128,7 @@ class RealtimeCodec(Codec):
             self.signals.append(signals.UsageReported(tokens.of_transcription()))
 
     def _caller_text_failed(self, event: Event) -> None:
-        self.signals.append(signals.CallerText(_item_id(event), ""))
+        self.signals.append(signals.CallerText(_item_id(event), "", failed=True))
         self.signals.append(
             signals.ProviderWarning(f"transcription_failed.{self.safe_code(inbound.read_error(event.error).name)}")
         )
@@ -181,6 +181,8 @@ class RealtimeCodec(Codec):
         response = inbound.read_response(event.response)
         status = _STATUSES.get(response.status, "failed")
         reason = self._reason(response)
+        details = response.status_details
+        wait = faults.rate_limit_wait(details.error) if isinstance(details, inbound.StatusDetails) else None
         for item in response.output or ():
             if item.status or status == "completed":
                 self._signal_call(response.id, item)
@@ -189,7 +191,7 @@ class RealtimeCodec(Codec):
                 self.signals.extend(signals.ToolCalled(response.id, call) for call in self._calls.values() if call)
             self._active = None
             self._calls.clear()
-        self.signals.append(signals.ResponseDone(response.id, status, "" if status == "completed" else reason))
+        self.signals.append(signals.ResponseDone(response.id, status, "" if status == "completed" else reason, wait))
         if tokens := inbound.read_tokens(response.usage) or inbound.read_tokens(event.usage):
             self.signals.append(signals.UsageReported(tokens.of_response()))
 

@@ -1,5 +1,7 @@
 """What the Realtime service's error codes mean."""
 
+import re
+
 from brisvox.errors import ProviderError
 from brisvox.providers._openai.inbound import Error
 
@@ -21,6 +23,7 @@ _RACES = frozenset(
     }
 )
 _RACE_WORDS = ("already shorter than", "no active response")  # these have no code of their own on every server
+_WAIT = re.compile(r"try again in (\d{1,6}(?:\.\d+)?)(ms|s)")
 _TRANSIENT = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
 
 
@@ -40,3 +43,11 @@ def is_harmless(error: Error) -> bool:
 def is_transient(error: Error) -> bool:
     """The fault is the service's state, and not what we sent."""
     return any(word in f"{error.type} {error.code}" for word in _TRANSIENT)
+
+
+def rate_limit_wait(error: Error | None) -> float | None:
+    """The seconds that a rate limit says to wait, or 0 if it does not say. None for any other error."""
+    if error is None or "rate_limit" not in f"{error.type} {error.code}":
+        return None
+    stated = _WAIT.search(error.message or "")
+    return float(stated[1]) / (1000 if stated[2] == "ms" else 1) if stated else 0.0

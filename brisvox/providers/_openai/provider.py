@@ -89,6 +89,7 @@ class OpenAIRealtime(SocketProvider):
             server_vad=self.turn_detection != "manual",
             truncation=self.truncation,
             reconfigure=True,
+            transcribes=bool(self.transcription),
             session_limit=self.session_limit,
         )
 

@@ -5,10 +5,10 @@ import attrs
 from brisvox._containers import BoundedDict
 from brisvox._types.entries import CallerTurn, Entry, Note, ToolUse
 from brisvox._types.tools import ToolSpec
-from brisvox._types.trimming import characters_in, newest_that_fit
+from brisvox._types.trimming import characters_in, fit_history
 from brisvox.providers.local._stages import ChatRequest
 
-MAX_ENTRIES = 256
+MAX_ENTRIES = 2000
 MAX_CHARACTERS = 24_000
 
 
@@ -39,14 +39,8 @@ class Context:
             entries.append(Note(instructions))
         elif self._ends_in_noise() and not (entries and isinstance(entries[-1], CallerTurn | ToolUse)):
             return None
-        return ChatRequest(self.instructions, _newest(entries), self.tools, may_call_tools)
+        fitted = fit_history(entries, MAX_CHARACTERS, {tool.name for tool in self.tools if tool.read_only})
+        return ChatRequest(self.instructions, fitted.entries, self.tools, may_call_tools)
 
     def _ends_in_noise(self) -> bool:
         return next(reversed(self._entries.values()), None) == CallerTurn("")
-
-
-def _newest(entries: list[Entry]) -> tuple[Entry, ...]:
-    """As many as fit, but never less than the caller's last turn and what followed it."""
-    last_turn = max((index for index, entry in enumerate(entries) if isinstance(entry, CallerTurn)), default=None)
-    needed = 1 if last_turn is None else len(entries) - last_turn
-    return newest_that_fit(reversed(entries), characters=MAX_CHARACTERS, at_least=needed)

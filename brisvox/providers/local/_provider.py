@@ -58,6 +58,7 @@ class LocalModels(Provider):
             truncation=True,
             reconfigure=True,
             may_decline=True,
+            transcribes=True,
             response_timeout=60.0,  # calls queue for the models, and an endpoint may have to load its own
         )
 

@@ -85,6 +85,7 @@ class ResponseTask:
     async def _speak(self, pieces: trio.MemoryReceiveChannel[str]) -> None:
         item_id = ""
         said = ""
+        seconds = 0.0
         played_by = trio.current_time()
         async for piece in pieces:
             await trio.sleep_until(played_by - LEAD_SECONDS)
@@ -95,8 +96,8 @@ class ResponseTask:
             said += text
             item_id = item_id or self._context.add(AgentTurn(""))
             self._context.replace(item_id, AgentTurn(said))
-            # Text goes with its audio, so that the share of the audio that was heard is the share of the text.
-            self._signal(signals.AgentText(self._id, item_id, text))
+            seconds += clip.seconds
+            self._signal(signals.AgentText(self._id, item_id, text, ends_at=seconds))
             self._signal(signals.AgentAudio(self._id, item_id, clip.audio))
             played_by = max(played_by, trio.current_time()) + clip.seconds
 
