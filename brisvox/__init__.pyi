@@ -1,7 +1,7 @@
 from ._call.api import open_call as open_call
 from ._call.call import Call as Call
 from ._call.requests import Heard as Heard
-from ._types.agent import Agent as Agent, Keypad as Keypad, Silence as Silence
+from ._types.agent import Agent as Agent, Failure as Failure, Keypad as Keypad, Silence as Silence, Waiting as Waiting
 from ._types.caller import CallerInfo as CallerInfo
 from ._types.entries import (
     AgentTurn as AgentTurn,
@@ -25,6 +25,7 @@ from ._types.events import (
     Problem as Problem,
     ProviderConnected as ProviderConnected,
     ProviderLost as ProviderLost,
+    ProvidersFailed as ProvidersFailed,
     ToolFinished as ToolFinished,
     ToolStarted as ToolStarted,
 )

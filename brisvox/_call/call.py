@@ -39,7 +39,7 @@ class Controls:
 
     def transfer(self, number: str, announcement: str | None = None) -> None:
         request = inputs.Transfer(checked_number(number), announcement and _checked_text(announcement))
-        if self._state.ended:
+        if self._state.over:
             return
         if not self._capabilities.transfer:
             raise ConfigError("this transport cannot transfer calls: use a carrier's, with its account")
@@ -48,22 +48,22 @@ class Controls:
         self._engine.dispatch(request)
 
     def hand_off(self, agent: Agent, *, announce: bool = True) -> None:
-        if not self._state.ended:
+        if not self._state.over:
             check_agent(agent, self._sessions.providers, self._capabilities)
             self._engine.dispatch(AgentChange(agent, self._agent.state_for(agent), announce))
 
     def note(self, text: str) -> None:
         self._engine.dispatch(inputs.AddNote(_checked_text(text)))
 
-    async def collect_digits(self, length: int | None = None, *, wait: float = 20.0) -> str:
+    async def collect_digits(self, length: int | None = None, *, wait: float = 20.0, by_tool: bool = True) -> str:
         if length is not None and length not in range(1, _MAX_DIGITS + 1):
             raise ConfigError(f"collect from 1 to {_MAX_DIGITS} digits")
-        await trio.lowlevel.checkpoint()
-        if self._state.ended:
+        if self._state.over:
+            await trio.lowlevel.checkpoint()
             return ""
         if not self._capabilities.keypad:
             raise ConfigError("this transport has no keypad")
-        collection = Collection(length and int(length), trio.current_time() + wait)
+        collection = Collection(length and int(length), trio.current_time() + wait, by_tool)
         self._engine.dispatch(inputs.StartCollecting(collection))
         try:
             await collection.done.wait()
@@ -128,13 +128,13 @@ class Call:
         ``protect``, the caller is not heard meanwhile. Cancelling withdraws a reply that has not begun. At most 32 may
         wait; one more raises ``BrisvoxError``.
         """
-        return await self._say(Prompt(_checked_text(instructions), protected=protect))
+        return await self._say(Prompt(_checked_text(instructions), protected=protect, awaited=True))
 
     async def play(self, audio: Clip, *, text: str = "", protect: bool = False) -> Heard:
         """Like ``reply``, for exact audio. Its ``text`` goes into the history, as far as it was heard."""
         if not isinstance(audio, Clip) or not audio.audio:
             raise ConfigError("play needs a Clip with audio in it, such as read_clip('notice.wav')")
-        return await self._say(Prompt(text, audio, protected=protect))
+        return await self._say(Prompt(text, audio, protected=protect, awaited=True))
 
     def note(self, text: str) -> None:
         """Tell the model something, without making it speak. A response that is under way finishes first."""
@@ -164,10 +164,11 @@ class Call:
     async def collect_digits(self, length: int | None = None, *, wait: float = 20.0) -> str:
         """The next group of keypad digits, which is kept from the model, the events and the report.
 
-        The group ends as the agent's ``Keypad`` says, or at ``length`` digits. It is empty if no key comes in ``wait``
+        The group ends as the agent's ``Keypad`` says, or at ``length`` digits. Digits that were typed while a
+        ``reply`` or a ``play`` was under way count. It is empty if no key comes in ``wait``
         seconds, if the call ends, or if a later ``collect_digits`` takes over.
         """
-        return await self._controls.collect_digits(length, wait=wait)
+        return await self._controls.collect_digits(length, wait=wait, by_tool=False)
 
     async def hang_up(self, goodbye: str | None = None) -> None:
         """End the call after what the agent is saying and, if there are instructions for one, a ``goodbye``.
@@ -184,7 +185,7 @@ class Call:
         If it fails, the model is told and the call goes on. ``ConfigError`` if the transport cannot transfer, or if a
         transfer has been tried already.
         """
-        had_ended = self._state.ended
+        had_ended = self._state.over
         self._controls.transfer(number, announcement)
         await self._engine.wait_until(lambda: not self._state.transferring)
         return not had_ended and self.report.end_reason == "transferred"
@@ -194,7 +195,7 @@ class Call:
         self._engine.end("closed")
 
     async def _say(self, prompt: Prompt) -> Heard:
-        if self._state.ended:
+        if self._state.over:
             await trio.lowlevel.checkpoint()
             return "unspoken"
         if self._prompts.waiting >= _MAX_PROMPTS:

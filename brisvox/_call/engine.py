@@ -8,6 +8,7 @@ import attrs
 import trio
 
 from brisvox._call import inputs
+from brisvox._call.audio_in.key_tones import KeyToneFilter
 from brisvox._call.conversation.responder import AgentOutput
 from brisvox._call.parts import Parts
 from brisvox._call.session.attempt import Attempt
@@ -44,6 +45,8 @@ class Engine:
         self._watchdog = parts.watchdog
         self._activity = parts.activity
         self._uplink = parts.uplink
+        self._gaps = parts.gaps
+        self._keys = parts.keys
         self._speech = parts.speech
         self._runner = parts.runner
         self._recorder = parts.recorder
@@ -51,6 +54,7 @@ class Engine:
         self._reporter = parts.reporter
         format = transport.capabilities.input_format
         self._whole_samples = Converter(format, format) if format.width > 1 else None
+        self._tones = KeyToneFilter(format)
         self._live = trio.CancelScope()
         self._live_tasks: trio.Nursery | None = None
         self._finished = trio.Event()
@@ -116,6 +120,7 @@ class Engine:
         with self._live:
             async with open_plain_nursery() as self._live_tasks:
                 self._live_tasks.start_soon(self._run_transport)
+                self._live_tasks.start_soon(self._gaps.run)
                 if (detector := self._parts.detector) is not None:
                     self._live_tasks.start_soon(detector.run)
                 self._transport.on_goodbye_request(partial(self.dispatch, inputs.HangUp("closed", _MUST_GO)))
@@ -142,11 +147,12 @@ class Engine:
         self._watchdog.ring()
         self._reporter.publish()
 
-    def _crashed(self, error: Exception) -> None:
+    def _crashed(self, error: Exception, how: type[inputs.End | inputs.Failed] = inputs.End) -> None:
         if self.cause is None:
             self.cause = error
             self._reporter.crashed(error)
-            self.end("internal_error", f"unexpected {type(error).__name__}")
+        if not self._state.ended:
+            self.dispatch(how("internal_error", f"unexpected {type(error).__name__}"))
 
     def _advance(self, now: float) -> float:
         """The watchdog's function."""
@@ -186,6 +192,12 @@ class Engine:
                 await self._transport.aclose()
 
     async def _run_session(self, attempt: Attempt) -> None:
+        try:
+            await self._hold_session(attempt)
+        except Exception as error:  # noqa: BLE001  # a provider's bug; the engine can still tell the caller
+            self._crashed(error, inputs.Failed)
+
+    async def _hold_session(self, attempt: Attempt) -> None:
         with attempt.scope:
             try:
                 await attempt.provider.run(attempt.config, _SessionListener(self, attempt))
@@ -219,6 +231,13 @@ class Engine:
         if not audio:
             return
         now = trio.current_time()
+        self._gaps.arrived(len(audio), now)
+        if now < self._keys.hide_tones_until:
+            audio = self._tones.filter(audio)
+            if not audio:
+                return
+        elif self._tones.holding:
+            audio = self._tones.flush() + audio
         if self._queue:  # a detector's "seconds ago" counts from the audio that it has had
             self._step(self._conversation.handle_queued)
         if self._recorder is not None:

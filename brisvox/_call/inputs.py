@@ -48,6 +48,11 @@ class TextTyped:
     text: str = attrs.field(repr=False)
 
 
+@attrs.frozen
+class KeysInterrupt:
+    """Keys that are meant for the model stop the agent now, though the digits themselves are still held."""
+
+
 # From provider sessions, and from the manager of them
 
 
@@ -132,11 +137,20 @@ class TransferFailed:
 
 
 @attrs.frozen
+class Failed:
+    """No model can serve the call any more. The caller can still be played to, and transferred."""
+
+    reason: EndReason
+    error: str
+
+
+@attrs.frozen
 class End:
-    """End the call now."""
+    """End the call now, or as soon as the closing ``tone`` has played."""
 
     reason: EndReason
     error: str | None = None
+    tone: bool = False
 
 
 Input = (
@@ -145,6 +159,7 @@ Input = (
     | UndetectedAudio
     | KeyPressed
     | TextTyped
+    | KeysInterrupt
     | SessionReady
     | SignalReceived
     | SessionFailed
@@ -160,6 +175,7 @@ Input = (
     | HangUp
     | Transfer
     | TransferFailed
+    | Failed
     | End
 )
 

@@ -9,6 +9,7 @@ import trio
 
 from brisvox._alarm import Alarm
 from brisvox._call.audio_in.caller_turns import CallerTurns
+from brisvox._call.audio_in.gaps import GapFiller
 from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
 from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_in.replay import ReplayBuffer
@@ -18,8 +19,11 @@ from brisvox._call.audio_out.playout import Playout
 from brisvox._call.audio_out.pump import Pump
 from brisvox._call.conversation.activity import Activity
 from brisvox._call.conversation.conversation import Conversation
+from brisvox._call.conversation.false_interruptions import FalseInterruptions
+from brisvox._call.conversation.hearing_check import HearingCheck
 from brisvox._call.conversation.key_input import KeyInput
 from brisvox._call.conversation.keypad import DigitGroups
+from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.prompts import PromptQueue
 from brisvox._call.conversation.responder import Responder
 from brisvox._call.conversation.responses import ResponseTracker
@@ -30,16 +34,19 @@ from brisvox._call.conversation.texts import TextQueue
 from brisvox._call.conversation.tool_bridge import ToolBridge
 from brisvox._call.conversation.turn_policy import LocalListening, ProviderVad, TurnPolicy
 from brisvox._call.conversation.turn_taking import TurnTaking
+from brisvox._call.conversation.waiting import WaitingSound
 from brisvox._call.inputs import InputQueue, SilenceDetected, SpeechDetected
 from brisvox._call.recording import Recorder
 from brisvox._call.session.attempt import Attempt
 from brisvox._call.session.manager import SessionManager
+from brisvox._call.session.recovery import Recovery
 from brisvox._call.setup import session_config
 from brisvox._call.shared.current_agent import CurrentAgent
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.event_log import EventLog
 from brisvox._call.shared.history import History
 from brisvox._call.shared.reporter import Reporter
+from brisvox._types.agent import Silence
 from brisvox._types.entries import Entry
 from brisvox._types.listening import ListeningSetup, TurnDetector
 from brisvox._types.options import CallOptions
@@ -63,7 +70,9 @@ class Parts:
     agent: CurrentAgent
     sessions: SessionManager
     prompts: PromptQueue
+    keys: KeyInput
     uplink: Uplink
+    gaps: GapFiller
     speech: AgentSpeech
     runner: ToolRunner
     detector: TurnDetector | None
@@ -113,9 +122,9 @@ def build_parts(
     events = EventLog()
     reporter = Reporter(transport, options, events, watchdog.ring)
     session = CurrentSession(providers[0].capabilities, session_config(agent.agent, providers[0], capabilities))
-    history = History(earlier, session, reporter)
+    history = History(earlier, options.history_size, agent, session, reporter)
     sessions = SessionManager(
-        providers=list(providers),
+        recovery=Recovery(providers, options),
         transport=capabilities,
         agent=agent,
         session=session,
@@ -127,7 +136,7 @@ def build_parts(
     )
 
     echo = listening.echo_filter(capabilities.input_format, capabilities.output_format) if listening else None
-    levels = LevelTracker()
+    levels = LevelTracker(trio.current_time(), watchdog.ring)
     replay = ReplayBuffer(capabilities.input_format, options.max_held_audio, PRE_ROLL)
     uplink = Uplink(capabilities.input_format, levels, replay, echo, reporter, options, watchdog.ring_by)
     caller_turns = CallerTurns(replay, history, reporter)
@@ -148,8 +157,18 @@ def build_parts(
     texts = TextQueue(history=history, reporter=reporter)
     prompts = PromptQueue(speech)
     digits = DigitGroups()
+    presence = Presence()
     activity = Activity(
-        state=state, agent=agent, speech=speech, responses=responses, runner=runner, texts=texts, prompts=prompts
+        state=state,
+        agent=agent,
+        speech=speech,
+        responses=responses,
+        runner=runner,
+        texts=texts,
+        prompts=prompts,
+        presence=presence,
+        ignored_speech=ignored_speech,
+        session=session,
     )
     responder = Responder(
         state=state,
@@ -176,15 +195,10 @@ def build_parts(
         if provider.server_vad:
             return ProviderVad(
                 state=state,
-                activity=activity,
                 responder=responder,
                 responses=responses,
                 caller_turns=caller_turns,
                 uplink=uplink,
-                ignored_speech=ignored_speech,
-                sessions=sessions,
-                session=session,
-                reporter=reporter,
             )
         assert detector is not None
         return LocalListening(
@@ -197,7 +211,19 @@ def build_parts(
             post=queue.post,
         )
 
+    false_interruptions = FalseInterruptions(
+        state=state,
+        responder=responder,
+        responses=responses,
+        speech=speech,
+        caller_turns=caller_turns,
+        agent=agent,
+        reporter=reporter,
+    )
     turns = TurnTaking(
+        responses=responses,
+        false_interruptions=false_interruptions,
+        presence=presence,
         policy_for=policy_for,
         state=state,
         activity=activity,
@@ -228,9 +254,57 @@ def build_parts(
         started_at=trio.current_time(),
         post=queue.post,
         dial=to_dial.append,
+        can_transfer=capabilities.transfer,
     )
     silence = SilenceWatch(
-        state=state, activity=activity, digits=digits, runner=runner, agent=agent, reporter=reporter, post=queue.post
+        default=Silence(after=options.max_wordless, prompts=0),
+        state=state,
+        activity=activity,
+        presence=presence,
+        prompts=prompts,
+        texts=texts,
+        digits=digits,
+        runner=runner,
+        ignored_speech=ignored_speech,
+        agent=agent,
+        reporter=reporter,
+        post=queue.post,
+    )
+    waiting = WaitingSound(
+        state=state,
+        activity=activity,
+        speech=speech,
+        levels=levels,
+        ignored_speech=ignored_speech,
+        digits=digits,
+        runner=runner,
+        agent=agent,
+        reporter=reporter,
+        format=capabilities.output_format,
+    )
+    hearing = HearingCheck(
+        activity=activity,
+        turns=turns,
+        responder=responder,
+        responses=responses,
+        ignored_speech=ignored_speech,
+        levels=levels,
+        sessions=sessions,
+        session=session,
+        reporter=reporter,
+    )
+    keys = KeyInput(
+        state=state,
+        activity=activity,
+        digits=digits,
+        presence=presence,
+        prompts=prompts,
+        responses=responses,
+        runner=runner,
+        agent=agent,
+        events=events,
+        reporter=reporter,
+        post=queue.post,
     )
     conversation = Conversation(
         queue=queue,
@@ -240,7 +314,12 @@ def build_parts(
         responder=responder,
         steering=steering,
         silence=silence,
-        keys=KeyInput(digits=digits, agent=agent, reporter=reporter, post=queue.post),
+        waiting=waiting,
+        hearing=hearing,
+        false_interruptions=false_interruptions,
+        caller_turns=caller_turns,
+        keys=keys,
+        format=capabilities.output_format,
         sessions=sessions,
         prompts=prompts,
         texts=texts,
@@ -263,7 +342,9 @@ def build_parts(
         agent=agent,
         sessions=sessions,
         prompts=prompts,
+        keys=keys,
         uplink=uplink,
+        gaps=GapFiller(capabilities.input_format, levels, uplink.audio),
         speech=speech,
         runner=runner,
         detector=detector,

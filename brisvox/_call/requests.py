@@ -22,6 +22,8 @@ class Prompt:
     """The caller is muted while it plays."""
     opening: bool = False
     """A greeting or a prompt after silence, which is pointless once the caller has spoken."""
+    awaited: bool = False
+    """The application is waiting for it, and may collect digits next."""
     outcome: Heard = "unspoken"
     done: trio.Event = attrs.Factory(trio.Event)
 
@@ -36,6 +38,7 @@ class Collection:
 
     length: int | None
     give_up_at: float
+    by_tool: bool
     digits: str = attrs.field(default="", repr=False)
     done: trio.Event = attrs.Factory(trio.Event)
 

@@ -6,7 +6,7 @@ from brisvox._types.agent import Agent
 from brisvox._types.listening import ListeningSetup
 from brisvox._types.provider import Provider, SessionConfig
 from brisvox._types.transport import TransportCapabilities
-from brisvox.audio import MULAW
+from brisvox.audio import MULAW, Clip
 from brisvox.audio._convert import load_resampler
 from brisvox.errors import ConfigError
 
@@ -51,6 +51,9 @@ async def check_call(
         await provider.prepare()
     check_agent(agent, providers, transport)
     configs = [session_config(agent, provider, transport) for provider in providers]
+    clips = agent.failure.apology, agent.waiting and agent.waiting.sound
+    if any(isinstance(clip, Clip) and clip.format != transport.output_format for clip in clips):
+        await load_resampler()
     if any(
         (each.input_format, each.output_format) != (transport.input_format, transport.output_format) for each in configs
     ):

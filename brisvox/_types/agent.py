@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable
 
 import attrs
 
+from brisvox._types.caller import checked_number
 from brisvox._types.checks import between, positive
 from brisvox._types.listening import ListeningSetup
 from brisvox._types.tools import Tool
+from brisvox.audio import Clip
 from brisvox.errors import ConfigError
 
 
 @attrs.frozen(kw_only=True)
 class Silence:
-    """What an agent does about a caller who says nothing.
+    """What an agent does about a caller who says nothing. Only words and keys count: a sound does not.
 
     Args:
         after: The seconds, from the end of playback, until the caller is prompted. They do not run during a tool.
@@ -47,6 +49,44 @@ class Keypad:
     in_report: bool = False
 
 
+def _clip(owner: object, field: "attrs.Attribute[Clip | None]", clip: object) -> None:
+    if clip is not None and not (isinstance(clip, Clip) and clip.audio):
+        name = f"{type(owner).__name__}.{field.name}"
+        raise ConfigError(f"{name} must be a Clip with audio in it, such as read_clip('sound.wav')")
+
+
+@attrs.frozen(kw_only=True)
+class Waiting:
+    """The sound that a caller hears while they wait for an answer, as during a slow tool or an outage.
+
+    It is not an utterance: it makes no event, and stays out of the history.
+
+    Args:
+        sound: In place of two soft notes. Speech from either side stops it.
+        after: The seconds of silence before it first plays.
+        pause: The seconds between repeats. Make it 0 for music.
+    """
+
+    sound: Clip | None = attrs.field(default=None, validator=_clip, repr=False)
+    after: float = attrs.field(default=3.0, validator=positive)
+    pause: float = attrs.field(default=2.0, validator=between(0, 60))
+
+
+@attrs.frozen(kw_only=True)
+class Failure:
+    """What the caller gets when every provider has failed for good. With neither, they hear a closing tone.
+
+    Args:
+        apology: A recording to play, since no model is left to speak.
+        text: Its words, for the transcript.
+        number: Where to send the caller afterwards, in E.164 form, if the transport can transfer.
+    """
+
+    apology: Clip | None = attrs.field(default=None, validator=_clip, repr=False)
+    text: str = ""
+    number: str | None = attrs.field(default=None, converter=attrs.converters.optional(checked_number))
+
+
 def _tools(tools: Iterable[Tool]) -> tuple[Tool, ...]:
     tools = tuple(tools)
     for tool in tools:
@@ -71,6 +111,8 @@ class Agent:
         name: What ``HandedOff`` calls this agent.
         voice: In place of the provider's.
         silence: What to do about a caller who says nothing.
+        waiting: The sound while the caller waits for an answer. None turns it off.
+        failure: What the caller gets when every provider has failed.
         keypad: How digits are grouped, and who gets them.
         listening: Local turn detection and the echo guard. That of a call's first agent holds for the whole call.
         state: Makes what this agent's tools see as ``ctx.state``. It is called once a call, and agents that name the
@@ -88,6 +130,8 @@ class Agent:
     name: str = attrs.field(default="agent", kw_only=True)
     voice: str | None = attrs.field(default=None, kw_only=True)
     silence: Silence | None = attrs.field(default=None, kw_only=True)
+    waiting: Waiting | None = attrs.field(factory=Waiting, kw_only=True)
+    failure: Failure = attrs.field(factory=Failure, kw_only=True)
     keypad: Keypad = attrs.field(factory=Keypad, kw_only=True)
     listening: ListeningSetup | None = attrs.field(default=None, kw_only=True)
     state: Callable[[], object] | None = attrs.field(default=None, kw_only=True)
@@ -95,3 +139,6 @@ class Agent:
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.instructions, str) or not isinstance(self.greeting, str | None):
             raise ConfigError("an Agent's instructions and greeting must be strings")
+        for name, kind in ("silence", Silence | None), ("waiting", Waiting | None), ("failure", Failure):
+            if not isinstance(getattr(self, name), kind):
+                raise ConfigError(f"an Agent's {name} must be made with brisvox.{name.title()}(...)")

@@ -26,6 +26,16 @@ class ProviderLost:
 
 
 @attrs.frozen
+class ProvidersFailed:
+    """No provider is left, and the call is about to end. Until it does, ``play`` and ``transfer`` still work.
+
+    The call waits a second for them, and a second more after each.
+    """
+
+    cause: str
+
+
+@attrs.frozen
 class CallerStarted:
     """The caller began to speak. ``barge_in``: the agent was speaking, generating or using a tool."""
 
@@ -126,6 +136,7 @@ class CallEnded:
 CallEvent = (
     ProviderConnected
     | ProviderLost
+    | ProvidersFailed
     | CallerStarted
     | CallerStopped
     | CallerSaid

@@ -1,7 +1,9 @@
 """The two G.711 laws as look-up tables."""
 
-from collections.abc import Callable
+from bisect import bisect
+from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 
 from brisvox.audio._formats import Encoding
 
@@ -39,3 +41,11 @@ def decoder(law: Encoding) -> Callable[[bytes], bytes]:
         return bytes(pcm)
 
     return decode
+
+
+def encode_few(samples: Iterable[int], law: Encoding) -> bytes:
+    """16-bit samples as G.711, without numpy. It is slow, and meant for a short sound that is made once."""
+    codes = sorted(range(256), key=values(law).__getitem__)
+    levels = sorted(values(law))
+    borders = [(low + high) / 2 for low, high in pairwise(levels)]
+    return bytes(codes[bisect(borders, sample)] for sample in samples)

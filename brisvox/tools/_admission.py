@@ -13,7 +13,7 @@ from brisvox.tools._arguments import fingerprint
 from brisvox.tools._job import Job, Work
 from brisvox.tools._ledger import Effect, Ledger
 
-FollowUp = Literal["reply", "reply_without_tools", "nothing"]
+FollowUp = Literal["reply", "reply_without_tools", "nothing", "stuck"]
 """What the model should do once it has a round's answers."""
 MAX_IDS = 1024
 _MALFORMED = ("unknown_tool", "arguments_too_large", "invalid_arguments")
@@ -87,7 +87,7 @@ class TurnBudget:
         if not self._exhausted:
             return "reply"
         if self._warning != "none":
-            return "nothing"
+            return "stuck"
         self._warning = "waiting"
         return "reply_without_tools"
 

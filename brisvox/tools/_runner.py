@@ -29,8 +29,8 @@ from brisvox.tools._round import Round
 class RoundAnswered:
     """The answers to a round's calls that were not withdrawn, in the order issued.
 
-    ``follow_up`` is "nothing" if the round was interrupted, refused or wholly withdrawn, or if the turn's one reply
-    without tools is spent. With "reply_without_tools", a note that says so is waiting in ``take_notes``.
+    ``follow_up`` is "nothing" if the round was interrupted, refused or wholly withdrawn. With "reply_without_tools",
+    a note that says so is waiting in ``take_notes``. It is "stuck" if the model has called tools even after that.
     """
 
     answers: tuple[ToolAnswer, ...]

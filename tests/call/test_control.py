@@ -88,9 +88,9 @@ async def test_a_reply_waits_for_the_floor(autojump_clock, service):
     assert "".join(call.line.heard) == "Your answer.My news."
 
 
-async def test_a_reply_that_the_model_declines_is_unspoken(autojump_clock):
-    async with calling(FakeGemini([Empty()])) as call:
-        assert await call.reply("Say something.") == "unspoken"
+async def test_a_reply_that_the_model_declines_is_asked_for_again(autojump_clock):
+    async with calling(FakeGemini([Empty(), "Something."])) as call:
+        assert await call.reply("Say something.") == "heard"
 
 
 async def test_waiting_replies_are_bounded_and_a_cancelled_one_is_withdrawn(autojump_clock):
@@ -164,10 +164,10 @@ async def test_the_application_hangs_up_after_its_goodbye(autojump_clock, servic
 async def test_a_goodbye_that_never_ends_is_bounded(autojump_clock, service, from_tool):
     endless = Say(LONG, seconds=300, speed=1.1)
     fake = service([CallTool("end_call", {}), endless] if from_tool else [endless])
-    async with calling(fake, Agent("", [end_call])) as call:
+    async with calling(fake, Agent("", [end_call]), caller=ScriptedCaller(frame=0.1)) as call:
         await call.line.say("Bye")
         await call.line.wait_for_speech()
-        with trio.fail_after(15.1):
+        with trio.fail_after(122):
             await (call.wait() if from_tool else call.hang_up())
 
     assert call.line.closed
@@ -308,7 +308,8 @@ async def test_silence_is_timed_from_the_end_of_playback_and_speech_resets_it(au
 
 
 async def test_a_call_has_a_maximum_length_by_default(autojump_clock):
-    async with calling(ScriptedProvider(["Time is up."]), AGENT, caller=ScriptedCaller(frame=1)) as call:
+    fake, options = ScriptedProvider(["Time is up."]), CallOptions(max_wordless=1e6)
+    async with calling(fake, AGENT, caller=ScriptedCaller(frame=1), options=options) as call:
         await call.wait()
 
     assert call.report.end_reason == "max_duration"

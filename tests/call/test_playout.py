@@ -9,7 +9,7 @@ def test_a_mark_echoed_by_a_clear_does_not_count_as_heard():
     playout = Playout()
     playout.add(1.0, now=0)
     flushed = playout.mark()
-    playout.clear()
+    playout.clear(now=0.2)
     playout.add(1.0, now=0.2)
     playout.echoed(flushed, now=1.1)
 
@@ -50,7 +50,7 @@ def test_text_is_cut_between_words(text, heard, expected):
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.floats(0, 1), st.booleans())
 def test_a_cut_loses_and_invents_nothing(text, heard, whole):
-    before, after = split_heard(text, heard, 1, whole=whole)
+    before, after, _ = split_heard(text, heard, 1, whole=whole)
 
     assert text.strip().startswith(before)
     assert "".join((before + after).split()) == "".join(text.split())

@@ -193,16 +193,25 @@ async def test_reconnects_back_off_and_then_fail_with_one_error(autojump_clock, 
     fake = service()
     with pytest.raises(CallFailed, match="503") as failure:  # noqa: PT012
         async with calling(fake) as call:
-            fake.refuse_connects(100)
-            fake.session.abort()
+            fake.outage(100)
             await call.wait()
 
     pauses = [later - earlier for earlier, later in pairwise(fake.connects[1:])]
-    assert len(pauses) == 3
-    assert all(limit / 2 <= pause <= limit + 0.01 for pause, limit in zip(pauses, (0.5, 1, 2), strict=True))
+    assert all(limit / 2 <= pause <= limit + 0.01 for pause, limit in zip(pauses, (0.5, 1, 2, 4, 5, 5), strict=False))
+    assert fake.connects[-1] - fake.connects[1] == pytest.approx(30, abs=0.01)
     assert call.line.closed
     assert failure.value.report.end_reason == "provider_failed"
     assert len(seen(call, CallEnded)) == 1
+
+
+async def test_a_limit_on_the_number_of_reconnects_is_kept(autojump_clock):
+    fake = ScriptedProvider()
+    with pytest.raises(CallFailed, match="503"):  # noqa: PT012
+        async with calling(fake, options=CallOptions(reconnects=2)) as call:
+            fake.outage(100)
+            await call.wait()
+
+    assert len(fake.connects) == 3
 
 
 async def test_a_connect_that_hangs_is_given_up_and_retried(autojump_clock, service):
@@ -226,26 +235,24 @@ async def test_a_permanent_error_ends_the_call_at_once(autojump_clock, service, 
     assert call.line.closed
 
 
-async def test_sessions_that_connect_but_keep_dying_spend_the_budget(autojump_clock, service):
+async def test_sessions_that_connect_but_keep_dying_at_once_end_the_call(autojump_clock, service):
     fake = service()
-    with pytest.raises(CallFailed):  # noqa: PT012
+    with pytest.raises(CallFailed), trio.fail_after(40):  # noqa: PT012
         async with calling(fake) as call:
             while not call.line.closed:
                 fake.session.abort()
-                await trio.sleep(15)
-
-    assert len(fake.sessions) == 5
+                await trio.sleep(1)
 
 
 @pytest.mark.parametrize("proof", ["an answer", "a long life"])
 async def test_a_session_that_proves_itself_restores_the_budget(autojump_clock, proof):
     fake = ScriptedProvider()
-    async with calling(fake, caller=ScriptedCaller(frame=0.1)) as call:
+    async with calling(fake, caller=ScriptedCaller(frame=0.1), options=CallOptions(reconnects=1)) as call:
         for _ in range(8):
             if proof == "an answer":
                 await ask(call, "Hi")
             else:
-                await trio.sleep(130)
+                await trio.sleep(10)
             fake.session.abort()
             await trio.sleep(0.1)
         assert await ask(call, "Hi") == "Okay."
@@ -273,12 +280,12 @@ async def test_a_failed_response_is_not_retried_once_the_caller_speaks_again(aut
     assert len(fake.session.model.requests) == 2
 
 
-async def test_a_silent_response_is_retried_unless_the_model_may_decline(autojump_clock, service):
+async def test_a_silent_response_to_words_is_retried(autojump_clock, service):
     async with calling(service([Empty(), "Here I am."])) as call:
         await call.line.say("Hi")
         await trio.sleep(20)
 
-    assert call.line.heard == ([] if service is FakeGemini else ["Here I am."])
+    assert call.line.heard == ["Here I am."]
 
 
 @pytest.mark.parametrize("reply", [Fail(), Hang(), Hang(started=False)])
@@ -343,7 +350,7 @@ async def test_noise_that_no_session_takes_for_speech_does_no_harm(autojump_cloc
     fake = ScriptedProvider()
     fake.vad_threshold = 1e9
     async with calling(fake, caller=ScriptedCaller(frame=0.1)) as call:
-        for _ in range(30):
+        for _ in range(18):
             await call.line.say("bang")
             await trio.sleep(15)
 
@@ -408,15 +415,13 @@ async def test_a_history_that_is_always_refused_is_left_out(autojump_clock):
 @pytest.mark.parametrize("drops", [2, 3, 4, 5])
 async def test_a_flapping_network_does_not_cost_the_memory(autojump_clock, service, drops):
     fake = service()
-    async with calling(fake, options=CallOptions(reconnects=8)) as call:
+    async with calling(fake) as call:
         await ask(call, "My name is Ada")
         for number in range(1, drops + 1):
             fake.session.abort()
             await fake.wait_for_session(number + 1)
             await trio.sleep(0.5)
-        await ask(call, "Hello?")
-
-    assert "My name is Ada" in str(fake.session.conversation)
+        assert "My name is Ada" in str(fake.session.conversation)
 
 
 async def test_a_history_withheld_twice_in_an_outage_comes_back_with_a_later_session(autojump_clock):
@@ -436,7 +441,7 @@ async def test_a_history_withheld_twice_in_an_outage_comes_back_with_a_later_ses
 
 async def test_what_played_through_an_outage_is_told_once(autojump_clock):
     fake = ScriptedProvider([Say("A long story", seconds=10, speed=100)])
-    async with calling(fake) as call:
+    async with calling(fake, options=CallOptions(reconnects=8)) as call:
         await call.line.say("Go on")
         await trio.sleep(1)
         for number in range(2, 6):

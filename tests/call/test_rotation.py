@@ -98,7 +98,8 @@ async def test_a_three_hour_call_crosses_every_rotation_unnoticed(autojump_clock
             await trio.sleep(len(questions) % 7 * 13)
 
     assert words(call.report.transcript) == [text for question in questions for text in (question, f"Re {question}")]
-    assert words(fake.session.conversation)[-100:] == words(call.report.transcript)[-100:]
+    assert words(fake.session.conversation)[-60:] == words(call.report.transcript)[-60:]
+    assert all(f"Caller: {question}\\n" in str(fake.session.conversation) for question in questions[:100])
     assert len(seen(call, ProviderConnected)) > rotations
     assert not seen(call, Problem, ProviderLost)
     assert not caller.gaps

@@ -2,7 +2,7 @@
 
 import attrs
 
-from brisvox import Agent, Silence, ToolContext, tool
+from brisvox import Agent, Keypad, Silence, ToolContext, tool
 from brisvox.tools import end_call
 
 
@@ -25,7 +25,7 @@ async def escalate(context: ToolContext) -> str:
     return "passed on"
 
 
-QUIET = Agent("You book tables.", tools=[book, look_up])
+QUIET = Agent("You book tables.", tools=[book, look_up], keypad=Keypad(to_model=True))
 HOST = Agent("You book tables.", tools=[book, look_up, escalate], greeting="Welcome the caller.")
 MANAGER = attrs.evolve(HOST, name="manager", instructions="You manage.", tools=[], greeting="Say who you are.")
 STRICT = Agent(

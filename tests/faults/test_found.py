@@ -6,8 +6,8 @@ import trio
 from brisvox import ProviderError, open_call
 from brisvox._tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller, ScriptedProvider
-from brisvox.testing.faults import Answer, Scenario, Step, Use, check_scenario
-from tests.faults.agents import HOST, QUIET
+from brisvox.testing.faults import QUICK_DEADLINES, Answer, Scenario, Step, Use, check_scenario
+from tests.faults.agents import HOST, QUIET, STRICT
 
 GEMINI = ("gemini",)
 BOOK = Answer(words=0, uses=(Use("book", {"guests": 2}),))
@@ -29,12 +29,12 @@ def test_an_earlier_turn_without_words_does_not_get_a_later_one_heard_twice():
     )
 
 
-def test_a_second_try_at_the_history_leaves_out_what_the_session_knows():
+def test_sessions_that_keep_dropping_do_not_cost_the_history():
     steps = (*[Step("drop", wait=0.6)] * 4, Step("type", wait=1.0))
 
     call = check_scenario(Scenario(steps=steps), HOST)
 
-    assert call.report.counters["history_refused"] == 1
+    assert "history_refused" not in call.report.counters
     assert [told.text for told in call.wires[-1].told].count("aaa") == 1
 
 
@@ -117,3 +117,23 @@ def test_a_turn_whose_end_is_reported_late_is_not_replayed():
     steps = (*[speak] * 5, stall, *later, Step("speak", after="response"), Step("drop"))
 
     check_scenario(Scenario(steps=steps, answers=(Answer(),) * 3), HOST)
+
+
+def test_a_late_result_is_not_settled_by_a_reply_made_without_it():
+    steps = (*[Step("speak")] * 4, Step("speak", after="tool"), *[Step("speak")] * 6, Step("transfer_fails"))
+    slow, quick = (Answer(words=0, uses=(Use("book", {"guests": 0}, takes=takes),)) for takes in (1.5, 0.1))
+    answers = (Answer(), Answer(end="failed"), slow, Answer(), Answer(), Answer(delay=0.1), quick)
+
+    check_scenario(Scenario(steps=steps, answers=answers), STRICT, QUICK_DEADLINES)
+
+
+def test_a_turn_that_each_new_session_hears_again_does_not_put_off_the_waiting_sound():
+    steps = (Step("rate_limit", size=28.0), Step("speak", wait=1.0))
+
+    assert check_scenario(Scenario(services=GEMINI, steps=steps), HOST).caller.sounds[0].start < 5
+
+
+def test_silence_that_is_filled_in_late_does_not_put_off_the_waiting_sound():
+    steps = (Step("speak"), Step("speak"), Step("hang_connect", after="response"), Step("speak", after="response"))
+
+    check_scenario(Scenario(turns="manual", steps=steps, answers=(Answer(delay=0.1),), suppress_silence=True), HOST)

@@ -11,6 +11,7 @@ from tests.faults.agents import HOST, QUIET, STRICT
 
 CALLS = int(os.environ.get("BRISVOX_CALLS", "300"))
 SEED = int(os.environ.get("BRISVOX_SEED", "0"))
+LONGEST = "longest silence, in ms"
 
 
 @pytest.mark.timeout(120 + CALLS)
@@ -19,7 +20,9 @@ def test_generated_calls_keep_every_promise(caplog):
     counts = Counter()
     fifth = CALLS // 5
     for agent, calls in ((HOST, CALLS - 3 * fifth), (QUIET, 2 * fifth), (STRICT, fifth)):
-        counts += check_calls(agent, calls=calls, seed=SEED)
+        more = check_calls(agent, calls=calls, seed=SEED)
+        counts[LONGEST] = max(counts[LONGEST], more.pop(LONGEST))
+        counts += more
 
     print(f"\nseed {SEED}", *(f"{count:7} {name}" for name, count in counts.most_common()), sep="\n")
     assert counts["calls"] == CALLS

@@ -5,7 +5,8 @@ import pytest
 import trio
 
 from brisvox import CallerStarted
-from brisvox._call.audio_out import agent_speech, playout, pump
+from brisvox._call.audio_out import agent_speech, playout, pump, utterance
+from brisvox._call.audio_out.words import Cut
 from brisvox._call.conversation import responses, state, steering, tool_bridge, turn_taking
 from brisvox._call.shared import history
 from brisvox._types.commands import AnswerTools, CommitTurn
@@ -19,6 +20,7 @@ BOOK = Answer(words=0, uses=(Use("book", {"guests": 2}, takes=1.5),))
 BARGE_IN = Scenario(steps=(Step("speak", wait=1.0), Step("drop", wait=2.0)), answers=(Answer(words=14),))
 REPEAT = Scenario(steps=(Step("speak", wait=0.2),), answers=(BOOK, BOOK))
 SLOW = Scenario(answers=(BOOK,))
+TOO_SLOW = Scenario(answers=(Answer(words=0, uses=(Use("book", {"guests": 2}, takes=20.0),)),))
 LEAVE = Scenario(steps=(Step("leave", wait=0.2),), answers=(BOOK,))
 ENCODE = RealtimeCodec.encode
 
@@ -42,13 +44,13 @@ BREAKAGES = {
     "no cut": ("stale_audio", BARGE_IN, pump.Pump, "cut", lambda *_: []),
     "no truncation": ("truncation", BARGE_IN, agent_speech.AgentSpeech, "_truncate", nothing),
     "sent counts as heard": ("truncation", BARGE_IN, playout.Playout, "heard", lambda self, now: self.sent),
-    "unheard words kept": ("history", BARGE_IN, agent_speech, "split_heard", lambda text, *_, **__: (text, "")),
-    "heard words lost": ("history", BARGE_IN, agent_speech, "split_heard", lambda text, *_, **__: ("", text)),
+    "unheard words kept": ("history", BARGE_IN, utterance, "split_heard", lambda text, *_, **__: Cut(text, "", 9)),
+    "heard words lost": ("history", BARGE_IN, utterance, "split_heard", lambda text, *_, **__: Cut("", text, 0)),
     "no seed": ("seeds", BARGE_IN, history.History, "seed", lambda *_: ()),
     "answered twice": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 2)),
     "never answered": ("tool_answers", SLOW, RealtimeCodec, "encode", sending(AnswerTools, 0)),
     "side effect repeated": ("side_effects", REPEAT, ledger.Ledger, "original", nothing),
-    "late result lost": ("side_effects", SLOW, ledger, "late_note", lambda *_: "Nothing."),
+    "late result lost": ("side_effects", TOO_SLOW, ledger, "late_note", lambda *_: "Nothing."),
     "outcome not reported": ("side_effects", LEAVE, tool_bridge.ToolBridge, "finished", nothing),
     "no retry": (
         "dead_air",
@@ -59,7 +61,7 @@ BREAKAGES = {
     ),
     "hang-up forgotten": (
         "closing",
-        Scenario(steps=(Step("transfer_fails"), Step("hang_up"), Step("note", wait=10))),
+        Scenario(steps=(Step("transfer_fails"), Step("hang_up"), Step("note", wait=60))),
         state.ConversationState,
         "request_hang_up",
         lambda *_: False,

@@ -15,7 +15,7 @@ from brisvox._cli import call, call_inputs, main
 from brisvox.audio import PCM_24K
 from brisvox.audio._samples import to_samples
 from brisvox.testing import CallTool, Hang, Say, ScriptedProvider, speak
-from tests.local.stand_ins import Talker, Voice, local
+from tests.local.stand_ins import Ears, Talker, Voice, local
 
 WEATHER = "examples/weather.py"
 STORY = "One two. Three four. Five six. Seven eight. Nine ten. Eleven twelve."
@@ -107,7 +107,11 @@ def test_slow_answer_is_waited_for(run):
 
 
 def test_turn_without_an_answer_is_an_error_after_the_rest_have_played(run):
-    status, out, err = run(local(Talker("", "Yes.")), "--say", "hello", "--say", "there?")
+    class MissesTheFirst(Ears):
+        async def __call__(self, clip):
+            return (await super().__call__(clip)).replace("hello", "")
+
+    status, out, err = run(local(Talker("Yes."), MissesTheFirst()), "--say", "hello", "--say", "there?")
 
     assert (status, said(out)[-1]) == (1, "agent: Yes.")
     assert "did not answer turn 1:" in err

@@ -204,7 +204,7 @@ async def test_past_the_round_limit_the_model_must_answer_without_tools_until_th
     assert ["without tools" in note for note in place.notes()] == [True, True]
 
 
-async def test_a_model_that_still_calls_tools_is_not_asked_again(autojump_clock):
+async def test_a_model_that_still_calls_tools_is_not_asked_for_ever(autojump_clock):
     service = ScriptedProvider(lambda conversation: CallTool("look"))
     async with dial(service, rounds_per_turn=1) as place:
         model = (await service.wait_for_session()).model
@@ -213,8 +213,10 @@ async def test_a_model_that_still_calls_tools_is_not_asked_again(autojump_clock)
         await place.start_tool()
         await trio.sleep(20)
 
-    assert place.answers() == ["free after 0", "tool_round_limit", "tool_round_limit"]
-    assert (len(model.requests), len(place.notes())) == (3, 1)
+    assert json.loads(model.answers[0][1]) == "free after 0"
+    assert len(model.requests) == 5, "one round, one past the limit, and three tries without tools"
+    assert len(service.sessions) == 2
+    assert place.caller.heard == ["Okay."]
 
 
 async def test_nothing_runs_from_a_turn_s_third_malformed_round(autojump_clock):

@@ -1,5 +1,7 @@
 """The caller's turns: their transcripts, and which of their audio a new session would still need."""
 
+import enum
+
 import attrs
 
 from brisvox._call.audio_in.replay import ReplayBuffer
@@ -12,6 +14,12 @@ from brisvox._types.events import CallerSaid
 _MAX_TURNS = 32
 _MAX_TEXT = 32_000
 _UNREPORTED = 1.0  # speech this recent may not have been reported by the provider yet
+
+
+class Content(enum.Enum):
+    WORDS = enum.auto()
+    ONLY_SOUND = enum.auto()
+    UNKNOWN = enum.auto()
 
 
 @attrs.define(eq=False)
@@ -44,44 +52,70 @@ class CallerTurns:
         self._open: list[_SpokenTurn] = []
         self._by_item = BoundedDict[str, _SpokenTurn](_MAX_TURNS)  # the current session's, for their late transcripts
         self._last_stop = 0  # a position in the replay buffer
+        # Numbers in the history:
+        self.latest = -1
+        self.latest_with_words = -1
+        self.latest_answered = -1
 
     @property
     def has_open_turn(self) -> bool:
         return bool(self._open)
 
+    @property
+    def awaits_transcript(self) -> bool:
+        return any(turn.committed for turn in self._open)
+
+    @property
+    def has_unanswered_words(self) -> bool:
+        return self.latest_with_words > self.latest_answered
+
     def started(self, at: float) -> None:
-        self._open.append(_SpokenTurn(self._history.reserve(), self._reporter.since_start(at), self._last_stop))
+        self.latest = self._history.reserve()
+        self._open.append(_SpokenTurn(self.latest, self._reporter.since_start(at), self._last_stop))
         if len(self._open) > _MAX_TURNS:
             self._close(self._open[0])
 
     def stopped(self) -> None:
         self._last_stop = self._replay.end
 
-    def committed(self, item_id: str, now: float) -> None:
+    def committed(self, item_id: str, now: float) -> bool:
+        """Returns whether this is news."""
         if item_id in self._by_item:
-            return
+            return False
         if all(turn.committed for turn in self._open):  # some providers report no start
             self.started(now)
         turn = next(turn for turn in self._open if not turn.committed)
         turn.commit()
         self._by_item[item_id] = turn
+        return True
 
-    def transcribed(self, item_id: str, text: str, *, final: bool) -> None:
+    def transcribed(self, item_id: str, text: str, *, final: bool, failed: bool) -> Content:
+        """Returns what this transcript newly shows about the turn."""
         if (turn := self._by_item.get(item_id)) is None:
             self._reporter.count("transcripts_dropped")
-            return
+            return Content.UNKNOWN
         changed = turn.revise(text.strip()[:_MAX_TEXT])
-        if final if turn in self._open else changed:
+        was_open = turn in self._open
+        if final if was_open else changed:
             self._close(turn)
+        if changed or failed:  # a turn that could not be transcribed may well have had words
+            self.latest_with_words = max(self.latest_with_words, turn.entry)
+            return Content.WORDS
         if final and not turn.text:
-            self._history.drop(turn.entry)  # it was only noise
+            self._history.drop(turn.entry)
+            return Content.ONLY_SOUND
+        return Content.UNKNOWN
 
     def answer_began(self) -> None:
         """Close the turns that have words, even if their transcripts are not final."""
+        self.mark_answered()
         for turn in [turn for turn in self._open if turn.text]:
             self._close(turn)
 
-    def answered(self) -> None:
+    def mark_answered(self) -> None:
+        self.latest_answered = self.latest
+
+    def close_all(self) -> None:
         """Close every turn, also those with no transcript, since hearing them again would get a second answer."""
         for turn in list(self._open):
             self._close(turn)
@@ -111,10 +145,11 @@ class CallerTurns:
             first = self._open[0]
             for turn in self._open:
                 self._history.drop(turn.entry)
-            self._open = [_SpokenTurn(self._history.reserve(), first.at, first.audio_from)]
+            self.latest = self._history.reserve()
+            self._open = [_SpokenTurn(self.latest, first.at, first.audio_from)]
 
     def call_ended(self) -> None:
-        self.answered()
+        self.close_all()
         self._replay.forget(self._replay.end)
 
     def _close(self, turn: _SpokenTurn) -> None:

@@ -1,37 +1,44 @@
-"""Notices a provider that keeps its socket alive but has stopped hearing the caller."""
+"""Keeps count of the caller's sound that no provider has reacted to."""
 
 from math import inf
 
 from brisvox._call.audio_in.levels import LevelTracker
 
 _SHORTEST_SPEECH = 0.2
-_PAUSE = 1.0
 
 
 class IgnoredSpeechDetector:
-    """Sound that got no reaction may only have been noise, so each false alarm doubles what the next one takes."""
+    """Ignored sound may only have been noise, so each false alarm doubles what the next one takes."""
 
     def __init__(self, levels: LevelTracker) -> None:
+        self.in_all = 0.0
+        """The seconds ignored since a provider last reported speech, false alarms included."""
         self._levels = levels
         self._enough = _SHORTEST_SPEECH
-        self._accounted_for = 0.0  # of the tracker's loud seconds
-        self._ignored_since = inf
+        self._seconds = 0.0
+        self._counted_up_to = 0.0  # of the tracker's clear seconds
+        self._counting = False
 
-    def speech_reported(self) -> None:
-        self._enough = _SHORTEST_SPEECH
+    @property
+    def suspects(self) -> bool:
+        """Enough has been ignored that the caller may be waiting for an answer."""
+        return self._seconds >= self._enough - 1e-6
+
+    def update(self, *, counting: bool) -> None:
+        """Account for the sound so far, and say whether what follows counts. An echo of the agent must not."""
+        if self._counting:
+            self._seconds += self._levels.clear_seconds - self._counted_up_to
+            self.in_all += self._levels.clear_seconds - self._counted_up_to
+        self._counted_up_to = self._levels.clear_seconds
+        self._counting = counting
+        self._levels.wake_after(self._enough - self._seconds if counting and not self.suspects else inf)
 
     def reset(self) -> None:
-        """The sound so far needs no reaction: it has had one, or it may have been the agent's echo."""
-        self._accounted_for = self._levels.loud_seconds
-        self._ignored_since = inf
+        """The provider has heard the caller."""
+        self._counted_up_to = self._levels.clear_seconds
+        self._seconds = self.in_all = 0.0
+        self._enough = _SHORTEST_SPEECH
 
-    def check(self, now: float, timeout: float) -> bool:
-        """Whether enough sound has gone without a reaction for ``timeout``, and the caller has paused."""
-        loud_at = self._levels.loud_at
-        if self._levels.loud_seconds - self._accounted_for >= self._enough:
-            self._ignored_since = min(self._ignored_since, loud_at)
-        if now < self._ignored_since + timeout or now < loud_at + _PAUSE:
-            return False
+    def false_alarm(self) -> None:
+        self._seconds = 0.0
         self._enough *= 2
-        self.reset()
-        return True

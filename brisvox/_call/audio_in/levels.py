@@ -1,5 +1,6 @@
 """What the loudness of the caller's audio says, without any model."""
 
+from collections.abc import Callable
 from math import inf
 
 from brisvox.audio._level import NoiseFloor
@@ -10,20 +11,36 @@ _MARGIN = 10.0
 # For this long after a rise or a fall, a provider's VAD may be deciding whether speech has started or ended.
 _AFTER_RISE = 0.4
 _AFTER_FALL = 1.2
-_ALWAYS_LOUD = 500.0
+_CLEAR = 500.0  # a level that needs no comparing with the noise
+_STEADY_NOISE = 15.0  # unless it has not dipped for this long, which no speech does
+_LONG_PAUSE = 1.5
 
 
 class LevelTracker:
-    """Levels are mean amplitudes on the 16-bit scale."""
+    """Levels are mean amplitudes on the 16-bit scale. ``wake`` is called when ``wake_after`` says."""
 
-    def __init__(self) -> None:
-        self.loud_at = -inf
-        """When the audio was last clearly above its own noise, or loud by any standard."""
-        self.loud_seconds = 0.0
-        """The total time for which it has been loud by any standard."""
+    def __init__(self, now: float, wake: Callable[[], None]) -> None:
+        self.loud_at = now - _STEADY_NOISE
+        """When the audio last stood out from its own noise."""
+        self.clear_seconds = 0.0
+        """The total time for which it has done so at the level of ordinary speech."""
+        self.paused_seconds = 0.0
+        """The total of the long pauses that have ended."""
+        self._wake = wake
+        self._wake_above = inf
         self._usual = 0.0
         self._noise = NoiseFloor()
+        self._dipped_at = now
+        self._in_turn = False
         self._changing_until = -inf
+
+    def turn_reported(self, in_turn: bool) -> None:
+        """While a VAD takes the sound for speech, it is not noise, however steady."""
+        self._in_turn = in_turn
+
+    def wake_after(self, seconds: float) -> None:
+        """Call ``wake`` once, when there has been this much more clear sound."""
+        self._wake_above = self.clear_seconds + seconds
 
     def update(self, level: float, seconds: float, now: float) -> bool:
         """Take the next frame. Returns whether the level is steady, so that no VAD is waiting for this audio."""
@@ -36,9 +53,36 @@ class LevelTracker:
             self._changing_until = now + _AFTER_FALL
         else:
             self._usual += (level - usual) * 0.05
-        if level >= _ALWAYS_LOUD:
-            self.loud_at = now
-            self.loud_seconds += seconds
-        elif level > 2 * self._noise.update(level, seconds) + 40:
-            self.loud_at = now
+        if level < _CLEAR:
+            self._dipped_at = now
+            if level > 2 * self._noise.update(level, seconds) + 40:
+                self._loud(now)
+        elif self._in_turn or now < self._dipped_at + _STEADY_NOISE or level > 2 * self._noise.update(level, seconds):
+            self._loud(now)
+            self.clear_seconds += seconds
+            if self.clear_seconds >= self._wake_above:
+                self._wake_above = inf
+                self._wake()
         return now >= self._changing_until
+
+    def _loud(self, now: float) -> None:
+        if now - self.loud_at >= _LONG_PAUSE:
+            self.paused_seconds += now - self.loud_at
+        self.loud_at = now
+
+
+class PauseClock:
+    """Counts the time, from its making, that the caller has spent in long pauses.
+
+    A caller who says "Hello?" every few seconds stops this clock while they speak, but does not set it back.
+    """
+
+    def __init__(self, levels: LevelTracker, now: float) -> None:
+        self._levels = levels
+        self._started = now
+        self._paused_before = levels.paused_seconds + (now - levels.loud_at)
+
+    def reaches(self, seconds: float) -> float:
+        """When it will show ``seconds``, and the caller be in a long pause, if they make no more sound."""
+        counted = max(0.0, self._levels.paused_seconds - self._paused_before)
+        return max(self._levels.loud_at, self._started) + max(seconds - counted, min(seconds, _LONG_PAUSE))

@@ -55,7 +55,7 @@ class Uplink:
         self._detector: TurnDetector | None = None
         self._turn_from: int | None = None  # the replay buffer's position at the start of the detector's open turn
 
-    def audio(self, audio: bytes, now: float, muted: bool) -> None:
+    def audio(self, audio: bytes, now: float, muted: bool = False) -> None:
         """Take whole samples. If the caller is ``muted``, silence goes in their place."""
         if muted or (self._echo is not None and self._echo.is_echo(audio, now)):
             self._count("caller_audio_muted_ms", len(audio))
@@ -63,16 +63,15 @@ class Uplink:
         steady = self._levels.update(self._level_of(audio), len(audio) / self._bytes_per_second, now)
         if self._detector is not None:
             self._detect(self._detector, audio)
-        elif self._session is None:
-            self._keep(self._replay.take_pre_roll(PRE_ROLL) + audio)
         else:
-            if now - self._levels.loud_at < _KEEP_QUIET:
-                self._replay.keep(self._replay.take_pre_roll(PRE_ROLL) + audio)
-            else:
+            if now - self._levels.loud_at >= _KEEP_QUIET:
                 self._replay.skip(audio)
-            self._held += audio
-            if not (steady and self._load.busy and len(self._held) < self._batch_size):
-                self._flush()
+            elif dropped := self._replay.keep(self._replay.take_pre_roll(PRE_ROLL) + audio):
+                self._count_dropped(dropped)
+            if self._session is not None:
+                self._held += audio
+                if not (steady and self._load.busy and len(self._held) < self._batch_size):
+                    self._flush()
         if self._held and self.deadline == inf:
             self.deadline = now + _CHECK_EVERY
             self._wake_by(self.deadline)
@@ -124,6 +123,13 @@ class Uplink:
             self._detect(self._detector, audio[:size])
         return audio[size:]
 
+    def insert_pause(self, seconds: float) -> None:
+        """Send silence that takes no real time. A provider's VAD ends its turn, and no audio is lost."""
+        silence = self._format.silence(self._format.size(seconds))
+        self._replay.keep(silence)
+        self._held += silence
+        self._flush()
+
     def start_turn(self, ago: float) -> None:
         self._turn_from = self._replay.end
         if self._session is not None:
@@ -146,14 +152,15 @@ class Uplink:
         detector.feed(audio)
 
     def _add_to_turn(self, audio: bytes) -> None:
-        self._keep(audio)
+        self._count_dropped(self._replay.keep(audio))
         if self._session is not None:
             self._held += audio
             self._flush()
 
-    def _keep(self, audio: bytes) -> None:
-        if (dropped := self._replay.keep(audio)) and self._session is None:
-            self._count("caller_audio_dropped_ms", dropped)
+    def _count_dropped(self, size: int) -> None:
+        """Audio that leaves the replay buffer is lost only if no session has had it."""
+        if size and self._session is None:
+            self._count("caller_audio_dropped_ms", size)
 
     def _commit(self) -> None:
         """A commit never overtakes its audio, so this sends what is held even to a congested session."""

@@ -1,11 +1,11 @@
 """The agent's speech: a provider's items become utterances, and what was heard of them becomes history."""
 
+from collections import deque
 from typing import NoReturn
 
 from brisvox._alarm import Alarm
 from brisvox._call.audio_out.pump import Progress, Pump
 from brisvox._call.audio_out.utterance import Utterance
-from brisvox._call.audio_out.words import split_heard
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.history import History
 from brisvox._call.shared.reporter import Reporter
@@ -16,6 +16,7 @@ from brisvox._types.events import AgentDrafted, AgentSaid, AgentStarted
 from brisvox.audio import Clip
 
 _MAX_QUEUED = 64
+_TOO_SHORT_TO_MISS = 0.05
 
 
 class AgentSpeech:
@@ -35,10 +36,20 @@ class AgentSpeech:
         self._by_item = BoundedDict[str, Utterance](2 * _MAX_QUEUED)  # the current session's, for late audio and text
         self._latest: Utterance | None = None  # of the active response
         self._asked_at: float | None = None  # when the caller finished the turn that has not been answered yet
+        self._corrections = deque[str](maxlen=_MAX_QUEUED)
 
     @property
     def playing(self) -> bool:
         return self._pump.playing
+
+    @property
+    def ends_at(self) -> float:
+        """When the speech sent so far will have played, or when it stopped."""
+        return self._pump.speech_ends_at
+
+    @property
+    def sound_ends_at(self) -> float:
+        return self._pump.sound_ends_at
 
     @property
     def ahead_of_session(self) -> bool:
@@ -88,11 +99,11 @@ class AgentSpeech:
             utterance.finish(0.0)
             self._truncate(utterance, "")
 
-    def add_text(self, item_id: str, text: str) -> None:
+    def add_text(self, item_id: str, text: str, ends_at: float | None) -> None:
         utterance = self._utterance(item_id)
         if utterance.over and utterance.interrupted:
             return  # the cut is already on record, with the application and perhaps with a new session
-        utterance.add_text(text)
+        utterance.add_text(text, ends_at)
         if utterance.over:
             self._record(utterance)
         elif utterance.whole:
@@ -114,6 +125,27 @@ class AgentSpeech:
         self._latest = None
         self.advance(now)
 
+    def stopped_at_limit(self) -> None:
+        """The model ran out of tokens. An utterance that ends where its words do is whole all the same."""
+        for utterance in self._pump.utterances:
+            if utterance.open and utterance.has_all_its_audio:
+                self._complete(utterance)
+                self._latest = None
+
+    def play_sound(self, clip: Clip, now: float) -> None:
+        """Play audio that is not an utterance: no event or entry tells of it, and any speech stops it."""
+        self._pump.play_sound(clip, now)
+        self.advance(now)
+
+    def stop_sound(self) -> None:
+        self._pump.stop_sound()
+
+    def take_corrections(self) -> list[str]:
+        """Notes for a session that cannot truncate, to say what the caller did not hear. Each is given once."""
+        corrections = list(self._corrections)
+        self._corrections.clear()
+        return corrections
+
     def play(self, clip: Clip, text: str, now: float) -> None:
         """Play audio that did not come from the session. The session is told ``text``, as far as it was heard."""
         utterance = Utterance(clip.format, None)
@@ -124,15 +156,21 @@ class AgentSpeech:
         self._complete(utterance)
         self.advance(now)
 
-    def cut(self, now: float) -> None:
-        """Stop at once, and record what was heard."""
+    def cut(self, now: float) -> list[tuple[Clip, str]]:
+        """Stop at once, and record what was heard. Returns the audio and the words of what was not."""
+        unheard = []
         for progress in self._pump.cut(now):
+            utterance, heard = progress
+            if heard is not None and heard < utterance.generated - _TOO_SHORT_TO_MISS:
+                unheard.append(utterance.rest(heard))
             self._note(progress, now)
+        return unheard
 
     def session_lost(self, now: float) -> None:
         for utterance in self._pump.utterances:
             utterance.session_lost()
         self._by_item.clear()
+        self._corrections.clear()
         self.response_done(now, whole=False)
 
     def _play_due(self, now: float) -> float:
@@ -174,7 +212,7 @@ class AgentSpeech:
         text = utterance.text.strip()
         unheard = ""
         if utterance.interrupted:
-            text, unheard = split_heard(text, heard, utterance.generated, whole=utterance.whole)
+            text, unheard, _ = utterance.split_text(heard)
             self._truncate(utterance, text)
         if heard and utterance.started_at is not None:
             at = self._reporter.since_start(utterance.started_at)
@@ -184,8 +222,18 @@ class AgentSpeech:
         self._reporter.emit(AgentSaid(text, utterance.entry, utterance.interrupted, unheard))
 
     def _truncate(self, utterance: Utterance, text: str) -> None:
-        if utterance.item_id is not None and self._session.capabilities.truncation:
-            self._session.send(Truncate(utterance.item_id, utterance.heard or 0.0, text))
+        heard = utterance.heard or 0.0
+        if utterance.item_id is None:
+            return
+        if self._session.capabilities.truncation:
+            self._session.send(Truncate(utterance.item_id, heard, text))
+        elif heard < utterance.generated - _TOO_SHORT_TO_MISS:
+            self._corrections.append(_correction(text, heard))
 
     def _count_dropped(self, seconds: float) -> None:
         self._reporter.count("agent_audio_dropped_ms", round(seconds * 1000))
+
+
+def _correction(text: str, seconds: float) -> str:
+    part = f'only this much: "{text}"' if text else f"only its first {seconds:.1f} seconds" if seconds else "none of it"
+    return f"Your last answer was cut off. The caller heard {part}. Do not reply to this note."

@@ -1,6 +1,6 @@
 """How much of the agent's audio the caller has heard.
 
-A position is seconds into all the audio sent on this call. Audio is laid on an ideal timeline, on which each chunk
+A position is seconds into all the speech sent on this call. Audio is laid on an ideal timeline, on which each chunk
 starts when it is sent or when the one before it ends. Real playback runs ``delay`` behind that, and every echoed mark
 measures the delay anew.
 """
@@ -26,6 +26,8 @@ class Playout:
         self.delay = 0.0
         self.dry_at = -inf
         """When the audio sent so far runs out, on the ideal timeline."""
+        self.speech_ends_at = -inf
+        """The same for speech alone. After a clear, it is when speech was cut off."""
         self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
         self._marks = BoundedDict[str, _Point](256)
         self._marks_made = 0
@@ -39,9 +41,15 @@ class Playout:
     def add(self, seconds: float, now: float) -> float:
         """Account for a chunk sent at ``now``. Returns its ideal start."""
         start = max(now, self.dry_at)
-        if now > self.dry_at:
-            self._runs.append(_Point(self.sent, now))
+        if start > self.speech_ends_at or not self._runs:
+            self._runs.append(_Point(self.sent, start))
         self.sent += seconds
+        self.dry_at = self.speech_ends_at = start + seconds
+        return start
+
+    def add_sound(self, seconds: float, now: float) -> float:
+        """The same for a chunk that is not speech. It takes time, but has no position."""
+        start = max(now, self.dry_at)
         self.dry_at = start + seconds
         return start
 
@@ -49,7 +57,7 @@ class Playout:
         """The name for a mark that follows the audio sent so far."""
         self._marks_made += 1
         name = str(self._marks_made)
-        self._marks[name] = _Point(self.sent, self.dry_at)
+        self._marks[name] = _Point(self.sent, self.speech_ends_at)
         return name
 
     def echoed(self, name: str, now: float) -> None:
@@ -88,9 +96,10 @@ class Playout:
             ideal_time += MARK_PATIENCE
         return ideal_time + self.delay
 
-    def clear(self) -> None:
+    def clear(self, now: float) -> None:
         """The far end dropped what it had not played. Carriers echo those marks too, so they are forgotten."""
         self._marks.clear()
         self._runs.clear()
         self._certain = self.sent
+        self.speech_ends_at = min(self.speech_ends_at, now)
         self.dry_at = -inf

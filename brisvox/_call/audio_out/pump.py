@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from brisvox._call.audio_out.playout import Playout
 from brisvox._call.audio_out.utterance import Utterance
 from brisvox._types.transport import Transport
-from brisvox.audio import Converter
+from brisvox.audio import AudioFormat, Clip, Converter
 
 FRAME = 0.02
 # Where the far end can clear, chunks of this length go this far ahead of playback. Otherwise both are one frame.
@@ -18,6 +18,7 @@ _NEARLY_DRY = 0.1  # with less than this queued at the far end, a short chunk is
 _SLACK = 0.03  # how long a chunk that is due may wait for the caller's next frame, which saves waking a task
 _MARK_EVERY = 0.1
 _CONGESTED_RETRY = 0.05
+_SOUND_CHUNK = 0.08  # also its lead. Speech waits behind what was sent of a sound, so this is short
 
 
 class Tap(Protocol):
@@ -35,8 +36,30 @@ class Progress(NamedTuple):
     heard: float | None
 
 
+class _Sound:
+    """Audio that is not speech, as it is being sent."""
+
+    def __init__(self, clip: Clip, format: AudioFormat) -> None:
+        self._format = clip.format
+        self._unsent = memoryview(clip.audio)
+        self._converter = Converter(clip.format, format)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._format.seconds(len(self._unsent))
+
+    def take(self, seconds: float) -> bytes:
+        size = self._format.size(seconds)
+        audio = self._converter.convert(bytes(self._unsent[:size]))
+        self._unsent = self._unsent[size:]
+        return audio if self._unsent else audio + self._converter.flush()
+
+
 class Pump:
-    """Plays utterances in order. Audio is converted as it is sent, so what a barge-in drops costs nothing."""
+    """Plays utterances in order, and a sound while there is no speech to send. Speech stops the sound.
+
+    Audio is converted as it is sent, so what a barge-in drops costs nothing.
+    """
 
     def __init__(self, transport: Transport, playout: Playout, taps: Sequence[Tap]) -> None:
         self.send_at = inf
@@ -56,6 +79,9 @@ class Pump:
         self._draining = deque[Utterance]()  # all sent, not all heard
         self._converter: Converter | None = None
         self._unmarked = 0.0  # seconds sent since the last mark
+        self._sound: _Sound | None = None
+        self._sound_chunk = _SOUND_CHUNK if can_clear else FRAME
+        self._sound_sent_until = -inf
 
     @property
     def playing(self) -> bool:
@@ -74,6 +100,23 @@ class Pump:
         """Seconds of audio not yet sent."""
         return sum(utterance.unsent for utterance in self._sending)
 
+    @property
+    def speech_ends_at(self) -> float:
+        """When the speech sent so far will have played, or when it stopped."""
+        return self._playout.speech_ends_at + self._playout.delay
+
+    @property
+    def sound_ends_at(self) -> float:
+        """The same for the latest sound, with what is still to be sent of it."""
+        return self._sound_sent_until + self._playout.delay + (self._sound.seconds_left if self._sound else 0.0)
+
+    def play_sound(self, clip: Clip, now: float) -> None:
+        self._sound = _Sound(clip, self._format)
+        self._sound_sent_until = max(now, self._playout.dry_at)
+
+    def stop_sound(self) -> None:
+        self._sound = None
+
     def enqueue(self, utterance: Utterance) -> None:
         self._sending.append(utterance)
 
@@ -84,6 +127,8 @@ class Pump:
         """Send what is due, and find what has finished playing."""
         progress: list[Progress] = []
         self.send_at = self._send_due(now, progress)
+        if self._sound is not None and self.send_at == inf:
+            self.send_at = self._send_sound(self._sound, now)
         self.deadline = self.send_at + self._slack
         while self._draining:
             utterance = self._draining[0]
@@ -101,12 +146,12 @@ class Pump:
         if self._capabilities.clear and (utterances or self._playout.unconfirmed):
             position = self._playout.heard(now)
             self._transport.clear()
-            self._playout.clear()
+            self._playout.clear(now)
             for tap in self._taps:
                 tap.cleared(now)
         self._sending.clear()
         self._draining.clear()
-        self._converter = None
+        self._converter = self._sound = None
         self._unmarked = 0.0
         self.send_at = self.deadline = inf
         return [Progress(each, max(0.0, min(each.sent, position - each.position))) for each in utterances]
@@ -119,6 +164,8 @@ class Pump:
             growing = utterance.open
             if growing and ready < FRAME:
                 return inf
+            if ready:
+                self._sound = None
             lead = min(self._lead, _NEARLY_DRY) if growing and ready < self._chunk else self._lead
             if ready and (due := self._playout.dry_at - lead) > now:
                 return due
@@ -148,6 +195,21 @@ class Pump:
             self._transport.send_audio(audio, mark)
         for tap in self._taps if audio else ():
             tap.played(audio, at)
+
+    def _send_sound(self, sound: _Sound, now: float) -> float:
+        while sound.seconds_left:
+            if (due := self._playout.dry_at - self._sound_chunk) > now:
+                return due
+            if self._transport.congested:
+                return now + _CONGESTED_RETRY
+            if audio := sound.take(self._sound_chunk):
+                at = self._playout.add_sound(self._format.seconds(len(audio)), now)
+                self._sound_sent_until = self._playout.dry_at
+                self._transport.send_sound(audio)
+                for tap in self._taps:
+                    tap.played(audio, at)
+        self._sound = None
+        return inf
 
     def _mark_after(self, seconds: float, is_last: bool) -> str | None:
         self._unmarked += seconds

@@ -2,10 +2,12 @@
 
 import enum
 
-from brisvox.audio import AudioFormat
+from brisvox._call.audio_out.words import Cut, Timed, split_heard
+from brisvox.audio import AudioFormat, Clip
 
 _MAX_TEXT = 32_000
 _FRAME = 0.02
+_KEEP_SENT = 2.0  # enough to go back to the start of a word that was cut
 
 
 class Generation(enum.Enum):
@@ -33,7 +35,10 @@ class Utterance:
         self.started_at: float | None = None
         self.heard: float | None = None
         """How much was heard, once it is over."""
-        self._unsent = bytearray()
+        self._timings: list[Timed] = []
+        self._audio = bytearray()  # the last of what was sent, and then what was not
+        self._sent_size = 0
+        self._keep_size = format.size(_KEEP_SENT)
 
     @property
     def open(self) -> bool:
@@ -53,8 +58,16 @@ class Utterance:
         return not self.whole or (self.heard or 0.0) < self.generated - _FRAME
 
     @property
+    def has_all_its_audio(self) -> bool:
+        """The provider said when its words end, and the audio reaches that far."""
+        if not self._timings:
+            return False
+        length, seconds = self._timings[-1]
+        return length == len(self.text) and seconds <= self.generated + _FRAME
+
+    @property
     def unsent(self) -> float:
-        return self.format.seconds(len(self._unsent))
+        return self.format.seconds(len(self._audio) - self._sent_size)
 
     def seconds_of(self, audio: bytes) -> float:
         return self.format.seconds(len(audio))
@@ -63,7 +76,7 @@ class Utterance:
         self.entry = entry
 
     def add_audio(self, audio: bytes) -> None:
-        self._unsent += audio
+        self._audio += audio
         self.generated += self.format.seconds(len(audio))
 
     def add_unplayed(self, seconds: float) -> None:
@@ -71,8 +84,21 @@ class Utterance:
         if not self.over:
             self.generated += seconds
 
-    def add_text(self, text: str) -> None:
-        self.text = (self.text + text)[:_MAX_TEXT]
+    def add_text(self, text: str, ends_at: float | None = None) -> None:
+        if text and len(self.text) < _MAX_TEXT:
+            self.text = (self.text + text)[:_MAX_TEXT]
+            if ends_at is not None:
+                self._timings.append(Timed(len(self.text), ends_at))
+
+    def split_text(self, heard: float) -> Cut:
+        return split_heard(self.text, heard, self.generated, whole=self.whole, timings=self._timings)
+
+    def rest(self, heard: float) -> tuple[Clip, str]:
+        """The audio and the words from the first word that was not wholly heard. Ask before ``finish``."""
+        cut = self.split_text(heard)
+        audio_starts_at = self.generated - self.format.seconds(len(self._audio))
+        offset = self.format.size(max(0.0, (cut.unheard_from if self.text else heard) - audio_starts_at))
+        return Clip(bytes(self._audio[offset:]), self.format), cut.unheard
 
     def close(self, *, whole: bool) -> None:
         self.generation = Generation.WHOLE if whole else Generation.BROKEN_OFF
@@ -82,8 +108,10 @@ class Utterance:
 
     def take_audio(self, seconds: float) -> bytes:
         size = self.format.size(seconds)
-        audio = bytes(self._unsent[:size])
-        del self._unsent[:size]
+        audio = bytes(self._audio[self._sent_size : self._sent_size + size])
+        excess = max(0, self._sent_size + len(audio) - self._keep_size)
+        del self._audio[:excess]
+        self._sent_size += len(audio) - excess
         return audio
 
     def start(self, position: float, at: float) -> None:
@@ -97,7 +125,8 @@ class Utterance:
         """It is over. Returns the audio that was queued and not heard."""
         self.heard = min(heard, self.generated)
         unplayed = self.unsent + self.sent - self.heard
-        self._unsent.clear()
+        self._audio.clear()
+        self._sent_size = 0
         if self.open:
             self.close(whole=False)
         return max(0.0, unplayed)

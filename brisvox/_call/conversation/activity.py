@@ -1,15 +1,18 @@
-"""What the call is doing, worked out from its state and its parts. Nothing here changes them."""
+"""What the call is doing, worked out from its state and its parts."""
 
 from math import inf
 
 import attrs
 
+from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
 from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.prompts import PromptQueue
 from brisvox._call.conversation.responses import ResponseTracker
 from brisvox._call.conversation.state import ConversationState
 from brisvox._call.conversation.texts import TextQueue
 from brisvox._call.shared.current_agent import CurrentAgent
+from brisvox._call.shared.current_session import CurrentSession
 from brisvox.tools._runner import ToolRunner
 
 
@@ -22,6 +25,9 @@ class Activity:
     _runner: ToolRunner
     _texts: TextQueue
     _prompts: PromptQueue
+    _presence: Presence
+    _ignored_speech: IgnoredSpeechDetector
+    _session: CurrentSession
 
     idle_since: float = attrs.field(init=False, default=inf)
     """Since when nobody has had anything to say or do, as of the last ``refresh``. ``inf`` if somebody has."""
@@ -43,7 +49,16 @@ class Activity:
         """The caller is quiet and has had every answer that they are owed, so the agent may say something new."""
         if not self._state.caller_quiet or self.agent_busy:
             return False
+        if self._ignored_speech.suspects and not self._session.connected and self._state.failure is None:
+            return False  # they may have spoken, and there is nobody yet to tell
         return not (self._texts.has_turn or self._runner.has_late_results)
+
+    @property
+    def caller_served(self) -> bool:
+        """The caller is not waiting for the model: it is speaking to them, or owes them nothing."""
+        if not self._state.caller_quiet or self._ignored_speech.suspects:
+            return False
+        return not self._responses.wanted or (self._responses.speaking and self._speech.playing)
 
     @property
     def idle(self) -> bool:
@@ -51,8 +66,13 @@ class Activity:
 
     def refresh(self, now: float) -> None:
         """Call this after every change."""
+        self._ignored_speech.update(counting=self._state.caller_quiet and not self._speech.playing)
         idle = self.between_turns and not (self._prompts.pending or self._texts.has_held_turn)
         self.idle_since = min(self.idle_since, now) if idle else inf
         self.muted = (
-            self._state.closing or self._prompts.protected or (not self._agent.interruptible and self._speech.playing)
+            self._state.closing
+            or self._state.over
+            or self._prompts.protected
+            or (not self._agent.interruptible and self._speech.playing)
+            or (self._prompts.pending and self._presence.only_noise(now))
         )

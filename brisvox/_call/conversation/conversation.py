@@ -1,15 +1,18 @@
 """Takes each input to the part that handles it, and applies the rules. ``state.py`` has the theory of operation."""
 
-from collections.abc import Callable
 from math import inf
 from typing import assert_never
 
 import attrs
 
 from brisvox._call import inputs
+from brisvox._call.audio_in.caller_turns import CallerTurns
 from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.audio_out.tones import closing_tone
 from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.false_interruptions import FalseInterruptions
+from brisvox._call.conversation.hearing_check import HearingCheck
 from brisvox._call.conversation.key_input import KeyInput
 from brisvox._call.conversation.prompts import PromptQueue
 from brisvox._call.conversation.responder import AgentOutput, Responder
@@ -20,17 +23,21 @@ from brisvox._call.conversation.texts import TextQueue
 from brisvox._call.conversation.tool_bridge import ToolBridge
 from brisvox._call.conversation.turn_policy import Source
 from brisvox._call.conversation.turn_taking import TurnTaking
+from brisvox._call.conversation.waiting import WaitingSound
 from brisvox._call.session.attempt import Attempt
 from brisvox._call.session.manager import Moment, SessionManager
 from brisvox._call.shared.current_agent import AgentChange, CurrentAgent
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types import signals
 from brisvox._types.events import ToolFinished, ToolStarted
+from brisvox.audio import AudioFormat
 from brisvox.tools._runner import RoundAnswered, ToolProgress, ToolRunner
 
 # A session is rotated when the audio has been quiet for this long, and the call idle for this long.
 _QUIET_AUDIO = 0.7
 _QUIET_CALL = 0.3
+_AFTER_TONE = 0.3  # closing the connection drops what the far end has not played
+_LONGEST_TONE = 3.0
 _AFTER_THE_END = ToolProgress | inputs.End | inputs.TransferFailed
 """The inputs that still matter once the call has ended: side effects and transfers take time to finish."""
 
@@ -44,6 +51,10 @@ class Conversation:
     _responder: Responder
     _steering: Steering
     _silence: SilenceWatch
+    _waiting: WaitingSound
+    _hearing: HearingCheck
+    _false_interruptions: FalseInterruptions
+    _caller_turns: CallerTurns
     _keys: KeyInput
     _sessions: SessionManager
     _prompts: PromptQueue
@@ -54,6 +65,8 @@ class Conversation:
     _levels: LevelTracker
     _agent: CurrentAgent
     _reporter: Reporter
+    _format: AudioFormat
+    """Of the audio to the caller."""
 
     def handle(self, input: inputs.Input, now: float) -> None:
         """Run an input from outside to completion, with all that it causes."""
@@ -64,7 +77,7 @@ class Conversation:
     def handle_queued(self, now: float) -> None:
         while self._queue:
             input = self._queue.popleft()
-            if not self._state.ended or isinstance(input, _AFTER_THE_END):
+            if not self._state.over or isinstance(input, _AFTER_THE_END):
                 self._apply(input, now)
                 self._activity.refresh(now)
 
@@ -79,39 +92,58 @@ class Conversation:
         self._state.start(now)
         self.handle_queued(now)
         self._activity.refresh(now)
-        while not self._state.ended and self._apply_one_rule(now):
+        while not self._state.over and self._apply_one_rule(now):
             self._activity.refresh(now)
             self.handle_queued(now)
-        if self._state.ended:
-            self._responder.deliver_texts(now)  # to the history, so that a call resumed from it knows late results
-            return inf
-        parts = self._turns, self._responder, self._steering, self._silence, self._keys, self._sessions
-        return min(part.deadline(now) for part in parts)
+        if self._state.over:
+            return self._wind_up(now)
+        return min(
+            self._turns.deadline(now),
+            self._responder.deadline(now),
+            self._steering.deadline(now),
+            self._silence.deadline(now),
+            self._waiting.deadline(now),
+            self._hearing.deadline(now),
+            self._keys.deadline(now),
+            self._sessions.deadline(now),
+        )
 
     def _apply_one_rule(self, now: float) -> bool:
         """Where two rules could act, the one listed first does."""
-        rules: tuple[Callable[[float], bool], ...] = (
+        return (
             # Whatever is overdue
-            self._responder.expire,
-            self._turns.expire,
-            self._keys.expire,
-            self._steering.enforce_time_limit,
+            self._responder.expire(now)
+            or self._turns.expire(now)
+            or self._keys.advance(now)
+            or self._steering.enforce_time_limit(now)
             # What the model must know before it responds, and then its response
-            self._steering.change_agent,
-            self._responder.deliver_texts,
-            self._responder.request_response,
+            or self._steering.change_agent(now)
+            or self._false_interruptions.resume(now)
+            or self._responder.deliver_texts(now)
+            or self._responder.drop_responses(now)
+            or self._responder.request_response(now)
             # Between turns
-            self._responder.confirm_side_effects,
-            self._steering.finish_prompt,
-            self._turns.begin_held_turn,
-            self._steering.begin_prompt,
-            # When there is nothing left to say
-            self._steering.close_call,
-            self._silence.expire,
-            self._turns.watch,
-            self._keep_session,
+            or self._responder.answer_late_words(now)
+            or self._responder.confirm_side_effects(now)
+            or self._steering.finish_prompt(now)
+            or self._turns.begin_held_turn(now)
+            or self._steering.begin_prompt(now)
+            # When there is nothing to say
+            or self._steering.close_call(now)
+            or self._hearing.advance(now)
+            or self._silence.expire(now)
+            or self._waiting.play(now)
+            or self._keep_session(now)
         )
-        return any(rule(now) for rule in rules)
+
+    def _wind_up(self, now: float) -> float:
+        self._responder.deliver_texts(now)  # to the history, so that a call resumed from it knows late results
+        if self._state.ended:
+            return inf
+        tone_over_at = min(self._speech.sound_ends_at + _AFTER_TONE, self._state.phase_since + _LONGEST_TONE)
+        if now >= tone_over_at:
+            self._end(inputs.End("closed"), now)
+        return tone_over_at if now < tone_over_at else inf
 
     def _apply(self, input: inputs.Input, now: float) -> None:
         match input:
@@ -128,13 +160,16 @@ class Conversation:
                 self._turns.typed(text, now)
             case inputs.KeyPressed(key):
                 self._keys.press(key, now)
+            case inputs.KeysInterrupt():
+                self._turns.interrupt_without_speech(now)
 
             case ToolStarted():
                 self._reporter.emit(input)
             case ToolFinished():
                 self._tools.finished(input)
+                self._keys.tool_finished(input, now)
             case RoundAnswered():
-                greeting_follows = not self._state.ended and self._steering.change_agent_for_answers(now)
+                greeting_follows = not self._state.over and self._steering.change_agent_for_answers(now)
                 self._responder.round_answered(input, now, greeting_follows=greeting_follows)
 
             case inputs.SessionReady(attempt, session):
@@ -146,6 +181,7 @@ class Conversation:
                 self._turns.session_lost()
             case inputs.SessionChanged(session):
                 self._turns.session_changed(session, now)
+                self._hearing.session_changed(now)
 
             case inputs.AddPrompt(prompt):
                 self._steering.add_prompt(prompt)
@@ -156,7 +192,7 @@ class Conversation:
             case AgentChange():
                 self._agent.request(input)
             case inputs.StartCollecting(collection):
-                self._keys.start_collecting(collection)
+                self._keys.start_collecting(collection, now)
             case inputs.StopCollecting(collection):
                 self._keys.stop_collecting(collection)
             case inputs.HangUp():
@@ -165,8 +201,10 @@ class Conversation:
                 self._steering.transfer(input, now)
             case inputs.TransferFailed(cause):
                 self._steering.transfer_failed(cause, now)
-            case inputs.End(reason, error):
-                self._end(Ending(now, reason, error))
+            case inputs.Failed():
+                self._fail(input, now)
+            case inputs.End():
+                self._end(input, now)
             case _:
                 assert_never(input)
 
@@ -179,6 +217,9 @@ class Conversation:
             return
         elif isinstance(signal, signals.ProviderWarning):
             self._reporter.problem("provider_complaints", signal.code)
+        elif isinstance(signal, signals.ResumptionOffered):
+            if self._state.caller_quiet and not (self._activity.generating or self._caller_turns.has_open_turn):
+                self._sessions.offer_resumption(attempt, signal.handle)
         else:
             self._conversation_signal(signal, now)
             self._turns.provider_responded()
@@ -192,9 +233,11 @@ class Conversation:
             case signals.TurnCommitted(item_id):
                 self._turns.turn_committed(item_id, now)
             case signals.CallerText():
-                self._responder.caller_transcribed(signal)
+                self._turns.transcribed(signal, now)
+                self._false_interruptions.resume(now)  # at once: the model's answer to the sound may be in this read
             case signals.ResponseStarted():
                 self._responder.started(signal, now)
+                self._hearing.response_started(now)
             case signals.RequestRefused():
                 self._responder.refused(signal, now)
             case signals.ToolCalled():
@@ -205,6 +248,8 @@ class Conversation:
                 self._responder.done(signal, now)
 
     def _keep_session(self, now: float) -> bool:
+        if self._activity.caller_served:
+            self._sessions.caller_served(now)
         if self._activity.generating:
             moment = Moment.RESPONDING
         # A provider may not report speech, so the audio's own level counts too.
@@ -214,15 +259,26 @@ class Conversation:
             moment = Moment.BETWEEN_RESPONSES
         return self._sessions.advance(moment, now)
 
-    def _end(self, ending: Ending) -> None:
-        if not self._state.end(ending):
+    def _fail(self, failure: inputs.Failed, now: float) -> None:
+        if self._state.fail(failure):
+            self._sessions.close()
+            self._turns.stop_listening(now)
+            self._runner.interrupt()
+            self._steering.fail(failure, now)
+
+    def _end(self, end: inputs.End, now: float) -> None:
+        was_over = self._state.over
+        self._state.end(Ending(now, end.reason, end.error), tone=end.tone)
+        if was_over:
             return
         try:
             self._sessions.close()
-            self._speech.cut(ending.at)
-            self._responder.session_lost(ending.at)
-            self._turns.call_ended()
+            self._speech.cut(now)
+            self._responder.session_lost(now)
+            self._turns.stop_listening(now)
+            if end.tone:
+                self._speech.play_sound(closing_tone(self._format), now)
         finally:  # even if the engine's own state is broken, nobody is left waiting
-            self._prompts.close()
+            self._prompts.close(now)
             self._keys.call_ended()
             self._runner.close()

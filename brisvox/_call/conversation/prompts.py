@@ -1,6 +1,7 @@
 """What the agent has been asked to say, one thing at a time."""
 
 from collections import deque
+from math import inf
 
 from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.requests import Heard, Prompt
@@ -11,6 +12,10 @@ class PromptQueue:
         self._speech = speech
         self._waiting = deque[Prompt]()
         self._current: Prompt | None = None
+        self.heard_at = -inf
+        """When a prompt last played to its end."""
+        self.awaited_ended_at = -inf
+        """When the application was last told the outcome of one."""
         self._heard_before = 0  # the count of utterances heard, when the current prompt began
 
     @property
@@ -20,6 +25,16 @@ class PromptQueue:
     @property
     def pending(self) -> bool:
         return self._current is not None or bool(self._waiting)
+
+    @property
+    def under_way(self) -> bool:
+        return self._current is not None
+
+    @property
+    def awaited(self) -> bool:
+        if self._current is not None and self._current.awaited:
+            return True
+        return bool(self._waiting) and any(prompt.awaited for prompt in self._waiting)
 
     @property
     def protected(self) -> bool:
@@ -51,20 +66,27 @@ class PromptQueue:
         self._heard_before = self._speech.utterances_heard
         return self._current
 
-    def finish(self, outcome: Heard) -> bool:
+    def finish(self, outcome: Heard, now: float) -> bool:
         """End the current prompt, if there is one. It is "unspoken" if nothing played, whatever ``outcome`` says."""
         if self._current is None:
             return False
         self._current.finish(outcome if self._speech.utterances_heard > self._heard_before else "unspoken")
+        if self._current.outcome == "heard":
+            self.heard_at = now
+        if self._current.awaited:
+            self.awaited_ended_at = now
         self._current = None
         return True
 
-    def caller_took_turn(self) -> None:
-        self.finish("cut")
-        for prompt in [prompt for prompt in self._waiting if prompt.opening]:
+    def caller_took_turn(self, now: float) -> list[Prompt]:
+        """Returns the openings that had not begun, and now will not."""
+        self.finish("cut", now)
+        openings = [prompt for prompt in self._waiting if prompt.opening]
+        for prompt in openings:
             self.withdraw(prompt)
+        return openings
 
-    def close(self) -> None:
-        self.finish("cut")
+    def close(self, now: float) -> None:
+        self.finish("cut", now)
         while self._waiting:
             self.withdraw(self._waiting[0])

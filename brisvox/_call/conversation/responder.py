@@ -7,7 +7,7 @@ import attrs
 from brisvox._call.audio_in.caller_turns import CallerTurns
 from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.conversation.activity import Activity
-from brisvox._call.conversation.responses import ActiveResponse, ResponseRequest, ResponseTracker
+from brisvox._call.conversation.responses import TO_SPOKEN_TURN, ActiveResponse, ResponseRequest, ResponseTracker
 from brisvox._call.conversation.state import ConversationState
 from brisvox._call.conversation.texts import TextQueue
 from brisvox._call.conversation.tool_bridge import ToolBridge
@@ -15,12 +15,24 @@ from brisvox._call.session.manager import SessionManager
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types import signals
-from brisvox._types.commands import CancelResponse
+from brisvox._types.commands import AddHistory, CancelResponse
+from brisvox._types.entries import Note
 from brisvox._types.options import CallOptions
+from brisvox.audio import Clip
 from brisvox.tools._runner import RoundAnswered, ToolRunner
 
 AgentOutput = signals.AgentAudio | signals.AgentText | signals.AgentAudioDone
 _MAX_CALLS = 256  # of one response; the tool limits refuse far fewer, but every one of these gets an answer
+
+
+@attrs.frozen
+class Interrupted:
+    """What a barge-in cost the caller."""
+
+    unheard: list[tuple[Clip, str]]
+    """The audio that had not played, with its words."""
+    request: ResponseRequest | None
+    """Set if the model had more to say or do."""
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -43,16 +55,26 @@ class Responder:
         """The longest that a response which is due may show no progress."""
         return self._options.response_timeout or self._session.capabilities.response_timeout
 
-    def interrupt(self, now: float, *, cancel: bool) -> None:
+    def interrupt(self, now: float, *, cancel: bool) -> Interrupted:
         """Stop all that the agent is doing. ``cancel``: the provider does not know, so it has to be told."""
         if self._activity.agent_busy:
             self._reporter.count("barge_ins")
-        if self._responses.abandon(now, cancel=cancel) is not None and cancel:
+        if self._speech.playing:
+            self._sessions.forget_resumption()  # it would bring back words that were not heard
+        was_in_flight, request = self._responses.interrupt(now, self.timeout, cancel=cancel)
+        if was_in_flight and cancel:
             self._session.send(CancelResponse())
-        self._responses.turn_interrupted()
-        self._speech.cut(now)
+        unheard = self._speech.cut(now)
         self._speech.time_answer_from(None)
+        if self._runner.busy:
+            request = ResponseRequest()
         self._runner.interrupt()
+        return Interrupted(unheard, request if request is not None and request.required else None)
+
+    def decline_turn(self, now: float) -> None:
+        """The caller's latest turn was only a sound, and gets no response."""
+        if self._responses.decline_turn(now):
+            self._session.send(CancelResponse())
 
     # What the provider sends
 
@@ -61,7 +83,7 @@ class Responder:
             if previous.id == signal.response_id:
                 return
             previous.abandon(now)
-            self._finish(previous, "cancelled", "", now)
+            self._finish(previous, signals.ResponseDone(previous.id, "cancelled"), now)
         welcome = self._state.caller_quiet and (self._responses.wanted or not self._state.closing)
         if not self._responses.start(signal.response_id, signal.request_id, now, welcome=welcome):
             self._reporter.count("stale_responses")
@@ -70,7 +92,7 @@ class Responder:
     def output(self, signal: AgentOutput, now: float) -> None:
         response = self._progress(signal.response_id, now)
         if isinstance(signal, signals.AgentText):
-            self._speech.add_text(signal.item_id, signal.text)
+            self._speech.add_text(signal.item_id, signal.text, signal.ends_at)
         elif isinstance(signal, signals.AgentAudioDone):
             if response is not None and response.wanted:
                 self._speech.item_done(signal.item_id, now)
@@ -81,14 +103,9 @@ class Responder:
         else:
             self._speech.drop_audio(signal.item_id, signal.audio)
 
-    def caller_transcribed(self, signal: signals.CallerText) -> None:
-        self._caller_turns.transcribed(signal.item_id, signal.text, final=signal.final)
-        if (response := self._responses.active) is not None and response.speaking:
-            self._caller_turns.answer_began()
-
     def refused(self, signal: signals.RequestRefused, now: float) -> None:
         if self._responses.refused(signal.request_id, now):
-            self._failed(ResponseRequest(), "response_refused", "", now)
+            self._failed(TO_SPOKEN_TURN, "response_refused", "", now)
 
     def tool_called(self, signal: signals.ToolCalled, now: float) -> None:
         response = self._progress(signal.response_id, now)
@@ -108,7 +125,7 @@ class Responder:
 
     def done(self, signal: signals.ResponseDone, now: float) -> None:
         if (response := self._progress(signal.response_id, now)) is not None:
-            self._finish(response, signal.status, signal.reason, now)
+            self._finish(response, signal, now)
 
     def session_lost(self, now: float) -> None:
         if (response := self._responses.active) is not None:
@@ -122,8 +139,15 @@ class Responder:
     def round_answered(self, round: RoundAnswered, now: float, *, greeting_follows: bool) -> None:
         """The answers need no response of their own if a greeting will serve, or the goodbye has been said."""
         announced = self._tools.send_answers(round.answers, now)
-        if round.follow_up != "nothing" and not (greeting_follows or (announced and self._state.closing)):
-            self._responses.owe(ResponseRequest(tools=round.follow_up == "reply"))
+        if round.follow_up == "reply":
+            self._succeeded()
+        if round.follow_up == "nothing" or greeting_follows or (announced and self._state.closing):
+            return
+        request = ResponseRequest(tools=round.follow_up == "reply")
+        if round.follow_up == "stuck":
+            self._failed(request, "responses_failed", "only tool calls", now)
+        else:
+            self._responses.owe(request)
 
     # Rules. Each returns whether it did anything.
 
@@ -131,7 +155,7 @@ class Responder:
         if now < self._responses.overdue_at(self.timeout):
             return False
         if (response := self._responses.active) is not None and not response.wanted:
-            self._finish(response, "cancelled", "", now)
+            self._finish(response, signals.ResponseDone(response.id, "cancelled"), now)
         else:
             self.time_out(now)
         return True
@@ -141,9 +165,13 @@ class Responder:
         if self._activity.generating:
             return False
         self._tools.forget_withdrawn()
+        if corrections := self._speech.take_corrections():
+            self._session.send(AddHistory(tuple(map(Note, corrections))))
         if self._texts.has_turn or (self._runner.has_late_results and not self._state.closing):
             self._responses.owe(ResponseRequest())
-        return self._texts.deliver(self._runner.take_notes(), now)
+        if notes := self._runner.take_notes():
+            self._responses.take_final_reply()  # it was made without these results, so it cannot confirm them
+        return self._texts.deliver(notes, now)
 
     def request_response(self, now: float) -> bool:
         if self._activity.generating or not (self._session.connected and self._state.caller_quiet):
@@ -151,6 +179,20 @@ class Responder:
         if self._speech.ahead_of_session or (request := self._responses.next_request(now)) is None:
             return False
         self._session.send(request)
+        return True
+
+    def answer_late_words(self, now: float) -> bool:
+        """A turn that went unanswered because it seemed to be only a sound has turned out to have words."""
+        if not self._caller_turns.has_unanswered_words or self._state.closing or not self._activity.between_turns:
+            return False
+        self._responses.owe(ResponseRequest())
+        return True
+
+    def drop_responses(self, now: float) -> bool:
+        """With no provider left, nothing that is owed can be had."""
+        if self._state.failure is None or not self._responses.wanted:
+            return False
+        self._responses.decline_turn(now)
         return True
 
     def confirm_side_effects(self, now: float) -> bool:
@@ -165,7 +207,8 @@ class Responder:
 
     def time_out(self, now: float) -> None:
         """The provider has kept the caller waiting too long. It is asked once more, and then replaced."""
-        self._failed(self._cancel(now), "responses_overdue", "no response in time", now, retries=1)
+        self._responses.record_timeout(self.timeout)
+        self._failed(self._cancel(now), "responses_overdue", "no response in time", now, slow=True)
 
     def _progress(self, response_id: str, now: float) -> ActiveResponse | None:
         response = self._responses.active
@@ -177,47 +220,69 @@ class Responder:
     def _play(self, response: ActiveResponse, signal: signals.AgentAudio, now: float) -> None:
         if not response.speaking:
             response.audio_arrived()
+            self._responses.record_output()
             self._caller_turns.answer_began()
             self._caller_turns.release_audio(speaking=False)
         if not self._speech.add_audio(signal.item_id, signal.audio, now):
             self._reporter.problem("answers_too_long", "the answer stops where the audio buffer filled")
             self._cancel(now)
 
-    def _finish(self, response: ActiveResponse, status: signals.ResponseStatus, reason: str, now: float) -> None:
-        completed = response.wanted and status == "completed"
+    def _finish(self, response: ActiveResponse, done: signals.ResponseDone, now: float) -> None:
+        completed = response.wanted and done.status == "completed"
         self._responses.finish(now)
-        if response.speaking and status == "cancelled":  # the provider has disowned what is playing
+        if response.speaking and done.status == "cancelled":  # the provider has disowned what is playing
             self._speech.cut(now)
+        elif response.speaking and done.status == "incomplete":
+            self._speech.stopped_at_limit()
         self._speech.response_done(now, whole=completed)
         if completed:
-            self._tools.run(response.calls, announced=response.speaking)
+            self._tools.run(response.calls, response.request.withheld, announced=response.speaking)
         else:
             self._tools.refuse(response.calls)
         if response.wanted:
-            self._judge(response, status, reason, now)
+            self._judge(response, done, now)
 
-    def _judge(self, response: ActiveResponse, status: signals.ResponseStatus, reason: str, now: float) -> None:
+    def _judge(self, response: ActiveResponse, done: signals.ResponseDone, now: float) -> None:
         """Decide whether a response that has ended gave the caller their answer."""
-        if status == "completed" and (response.speaking or response.calls or self._session.capabilities.may_decline):
-            self._responses.record_success(response)
-            self._sessions.response_completed()
-            if not response.calls:
-                self._caller_turns.answered()
-        elif status == "incomplete" and response.speaking:
-            self._caller_turns.answered()
-            self._reporter.problem("responses_incomplete", reason)
+        if done.retry_after is not None:
+            self._rate_limited(response.request, done, now)
+        elif done.status == "completed" and (response.speaking or response.calls or self._may_decline(response)):
+            self._responses.record_completion(response)
+            if response.calls:
+                self._caller_turns.mark_answered()
+            else:
+                self._caller_turns.close_all()
+                self._succeeded()
+        elif done.status == "incomplete" and response.speaking:
+            self._caller_turns.close_all()
+            self._reporter.problem("responses_incomplete", done.reason)
+            self._succeeded()
         else:
-            reason = reason or ("no output" if status == "completed" else status)
+            reason = done.reason or ("no output" if done.status == "completed" else done.status)
             self._failed(response.request, "responses_failed", reason, now)
 
+    def _may_decline(self, response: ActiveResponse) -> bool:
+        owed = response.request.required or self._caller_turns.has_unanswered_words
+        return self._session.capabilities.may_decline and not owed
+
+    def _succeeded(self) -> None:
+        self._responses.record_success()
+        self._sessions.response_completed()
+
+    def _rate_limited(self, request: ResponseRequest, done: signals.ResponseDone, now: float) -> None:
+        """A new session would meet the same limit, so this one is kept, unless another provider takes over."""
+        self._reporter.problem("rate_limited", done.reason)
+        self._responses.postpone(request, self._sessions.rate_limited(done.reason, done.retry_after or 0.0, now))
+
     def _cancel(self, now: float) -> ResponseRequest:
-        request = self._responses.abandon(now, cancel=True)
+        request = self._responses.abandon(now, cancel=True) or TO_SPOKEN_TURN
         self._session.send(CancelResponse())
         self._speech.response_done(now, whole=False)
-        return request or ResponseRequest()
+        return request
 
-    def _failed(self, request: ResponseRequest, kind: str, reason: str, now: float, *, retries: float = inf) -> None:
+    def _failed(self, request: ResponseRequest, kind: str, reason: str, now: float, *, slow: bool = False) -> None:
+        """A ``slow`` failure has cost the caller seconds, so it is retried once at most."""
         self._reporter.problem(kind, reason)
         self._responses.record_failure(request, now)
-        if self._responses.failures > min(self._options.response_retries, retries):
-            self._sessions.give_up(f"its responses keep failing ({reason or kind})", now)
+        if self._responses.failures > min(self._options.response_retries, 1 if slow else inf):
+            self._sessions.give_up(f"its responses keep failing ({reason or kind})", now, slow=slow)

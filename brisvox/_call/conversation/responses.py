@@ -2,6 +2,9 @@
 
 A response is *owed* until it is requested, or until the provider is expected to start it unasked. It is then *awaited*
 until it starts, and *active* until it is done. One can be awaited while an abandoned one is still active.
+
+The deadline for a response belongs to the caller and not to the turn. If they give up waiting and speak again, the time
+that they waited counts against the next response too. Only real output from the model sets it back.
 """
 
 from collections.abc import Collection
@@ -14,6 +17,8 @@ from brisvox._types.commands import RequestResponse
 from brisvox._types.tools import ToolCall
 
 _RETRY_PAUSE = 0.25
+_SHORTEST_WAIT = 1 / 8  # of the timeout. A caller who goes on sooner than this was not kept waiting
+_DECLINE_WAIT = 3.0
 _CANCEL_WAIT = 2.0  # some services never confirm the end of a cancelled response
 
 
@@ -23,6 +28,21 @@ class ResponseRequest:
 
     instructions: str = ""
     tools: bool = True
+    withheld: frozenset[str] = frozenset()
+    required: bool = True
+    """False for the response to a spoken turn, which may have been only a sound."""
+
+    def merged(self, other: "ResponseRequest") -> "ResponseRequest":
+        """One response that serves for both."""
+        return ResponseRequest(
+            self.instructions or other.instructions,
+            self.tools and other.tools,
+            self.withheld | other.withheld,
+            self.required or other.required,
+        )
+
+
+TO_SPOKEN_TURN = ResponseRequest(required=False)
 
 
 @attrs.define
@@ -47,7 +67,9 @@ class ActiveResponse:
             self.progress_at = now
 
     def audio_arrived(self) -> None:
+        """From here the caller is owed the rest of it, even if it answers only a sound."""
         self.stage = next_stage(self.stage, ResponseEvent.AUDIO)
+        self.request = attrs.evolve(self.request, required=True)
 
     def abandon(self, now: float) -> None:
         self.progressed(now)
@@ -55,7 +77,7 @@ class ActiveResponse:
 
     def disown_request(self) -> None:
         self.request_id = None
-        self.request = ResponseRequest()
+        self.request = TO_SPOKEN_TURN
 
     def add_call(self, call: ToolCall) -> None:
         self.calls.append(call)
@@ -72,16 +94,20 @@ class _Awaited:
 
 
 class ResponseTracker:
+    """``timeout``, wherever it is given, is the longest that a response which is due may show no progress."""
+
     def __init__(self) -> None:
         self.active: ActiveResponse | None = None
         self.failures = 0
-        """In a row, in this turn and this session."""
+        """In a row, in this session."""
         self._owed: ResponseRequest | None = None
         self._awaited: _Awaited | None = None
         self._completed: ActiveResponse | None = None  # this turn's latest, until the next is requested
+        self._waited = 0.0  # for earlier turns that were never answered
         self._not_before = -inf
         self._last_request_id = 0
         self._cancelled_up_to = 0  # a request id
+        self._declined_until = -inf  # the provider is about to start a response by itself, which is not wanted
 
     @property
     def in_flight(self) -> bool:
@@ -92,25 +118,35 @@ class ResponseTracker:
         """A response that the caller should hear is owed, awaited or under way."""
         return self._owed is not None or self._awaited is not None or (self.active is not None and self.active.wanted)
 
+    @property
+    def speaking(self) -> bool:
+        return self.active is not None and self.active.speaking
+
     def owe(self, request: ResponseRequest) -> None:
-        """One response serves for all that is owed."""
-        other = self._owed or request
-        self._owed = ResponseRequest(request.instructions or other.instructions, request.tools and other.tools)
+        self._owed = request if self._owed is None else request.merged(self._owed)
 
     def expect(self, now: float) -> None:
         """The provider is about to respond by itself, which covers all that is owed so far."""
-        self._awaited = _Awaited(None, ResponseRequest(), now)
+        required = self._owed is not None and self._owed.required
+        self._awaited = _Awaited(None, ResponseRequest(required=required), now)
         self._owed = None
+        self._declined_until = -inf
 
     def next_request(self, now: float) -> RequestResponse | None:
         """The command for the response that is owed, if it may be sent now. That response is then awaited."""
-        if self._owed is None or self.in_flight or now < self._not_before:
+        if self._owed is None or self.in_flight or now < max(self._not_before, self._declined_until):
             return None
         self._last_request_id += 1
-        command = RequestResponse(self._last_request_id, self._owed.instructions, self._owed.tools)
-        self._awaited = _Awaited(command.request_id, self._owed, now)
+        self._awaited = _Awaited(self._last_request_id, self._owed, now)
+        command = RequestResponse(self._last_request_id, self._owed.instructions, self._owed.tools, self._owed.withheld)
         self._owed = self._completed = None
         return command
+
+    def unheard_request(self, instructions: str) -> RequestResponse:
+        """The command for a response that is abandoned as soon as it starts."""
+        self._last_request_id += 1
+        self._cancelled_up_to = self._last_request_id
+        return RequestResponse(self._last_request_id, instructions, tools=False)
 
     def refused(self, request_id: int, now: float) -> bool:
         """The request is owed again, if it was ours. Returns whether that leaves the caller with no response at all."""
@@ -125,13 +161,15 @@ class ResponseTracker:
         return False
 
     def start(self, response_id: str, request_id: int | None, now: float, *, welcome: bool) -> bool:
-        """Returns whether the response is wanted. It is not if it answers a request that was cancelled."""
-        wanted = welcome and (request_id is None or request_id > self._cancelled_up_to)
-        request = self._claim(request_id) if wanted else ResponseRequest()
-        self.active = ActiveResponse(
-            response_id, request, request_id, Stage.STARTED if wanted else Stage.ABANDONED, now
-        )
-        return wanted
+        """Returns whether the response is wanted. It is not if it was cancelled before it started."""
+        cancelled = now < self._declined_until if request_id is None else request_id <= self._cancelled_up_to
+        self._declined_until = -inf
+        if cancelled or not welcome:
+            self.active = ActiveResponse(response_id, TO_SPOKEN_TURN, request_id, Stage.ABANDONED, now)
+            return False
+        request, since = self._claim(request_id, now)
+        self.active = ActiveResponse(response_id, request, request_id, Stage.STARTED, since)
+        return True
 
     def finish(self, now: float) -> None:
         """The active response is over, so the wait for the next begins."""
@@ -139,15 +177,29 @@ class ResponseTracker:
         if self._awaited is not None:
             self._awaited = attrs.evolve(self._awaited, since=now)
 
-    def record_success(self, response: ActiveResponse) -> None:
-        self.failures = 0
+    def record_output(self) -> None:
+        """The model has spoken or called a tool, so the caller's wait is over."""
+        self._waited = 0.0
+
+    def record_completion(self, response: ActiveResponse) -> None:
         self._completed = response
+        self._waited = 0.0
+
+    def record_success(self) -> None:
+        self.failures = 0
 
     def record_failure(self, request: ResponseRequest, now: float) -> None:
-        """The response is owed again, after a pause."""
+        """The response is owed again, after a pause that doubles."""
         self.failures += 1
+        self.postpone(request, now + _RETRY_PAUSE * 2 ** min(self.failures - 1, 4))
+
+    def record_timeout(self, timeout: float) -> None:
+        """The next try gets half the time, so that there is time left for another provider."""
+        self._waited = timeout / 2
+
+    def postpone(self, request: ResponseRequest, until: float) -> None:
         self.owe(request)
-        self._not_before = now + _RETRY_PAUSE * self.failures
+        self._not_before = until
 
     def take_final_reply(self) -> bool:
         """Whether this turn's latest response was speech that completed and called no tool. True once for each."""
@@ -166,34 +218,62 @@ class ResponseTracker:
             self._cancelled_up_to = self._last_request_id
         return request
 
-    def turn_interrupted(self) -> None:
-        """Nothing is owed for the old turn any more."""
+    def decline_turn(self, now: float) -> bool:
+        """The latest turn is not to be answered. Returns whether the provider must be told to stop.
+
+        A response that the provider has yet to start by itself is cancelled when it does. Until then nothing is
+        requested, because the two would cross.
+        """
+        self._owed = None
+        if self._awaited is not None and self._awaited.request_id is None:
+            self._awaited = None
+            self._declined_until = now + _DECLINE_WAIT
+        return self.abandon(now, cancel=True) is not None
+
+    def interrupt(self, now: float, timeout: float, *, cancel: bool) -> tuple[bool, ResponseRequest | None]:
+        """The caller began a turn. Returns whether a response was in flight, and what they will now not get."""
+        if self.speaking:
+            self.failures = 0
+        elif (wait := now - self._waiting_since()) >= timeout * _SHORTEST_WAIT:
+            self._waited += wait
+        in_flight = self.abandon(now, cancel=cancel)
+        lost = in_flight if self._owed is None else self._owed.merged(in_flight or self._owed)
         self._owed = self._completed = None
-        self.failures = 0
+        self._declined_until = -inf
+        return in_flight is not None, lost
 
     def session_lost(self, now: float) -> None:
-        """What was awaited or under way is owed by the next session."""
+        """What was awaited or under way is owed by the next session, which gets the whole time for it."""
         if (request := self.abandon(now, cancel=True)) is not None:
             self.owe(request)
         self.active = None
         self.failures = 0
+        self._declined_until = -inf
+        self._waited = 0.0
+        self._not_before = -inf
 
     def overdue_at(self, timeout: float) -> float:
-        if self.active is not None:
-            return self.active.progress_at + (timeout if self.active.wanted else min(timeout, _CANCEL_WAIT))
-        return inf if self._awaited is None else self._awaited.since + timeout
+        if self.active is not None and not self.active.wanted:
+            return self.active.progress_at + min(timeout, _CANCEL_WAIT)
+        return self._waiting_since() + max(timeout - self._waited, timeout * _SHORTEST_WAIT)
 
     def next_request_at(self, now: float) -> float:
-        return self._not_before if self._owed is not None and self._not_before > now else inf
+        earliest = max(self._not_before, self._declined_until)
+        return earliest if self._owed is not None and earliest > now else inf
 
-    def _claim(self, request_id: int | None) -> ResponseRequest:
-        """The request that a response which has just started fulfils."""
-        request = ResponseRequest()
-        if self._awaited is not None:
-            if self._awaited.request_id in (None, request_id):
-                request = self._awaited.request
-                self._awaited = None
-        elif self._owed is not None and not self._owed.instructions:
-            request = self._owed
+    def _waiting_since(self) -> float:
+        if self.active is not None and self.active.wanted:
+            return self.active.progress_at
+        return inf if self._awaited is None else self._awaited.since
+
+    def _claim(self, request_id: int | None, now: float) -> tuple[ResponseRequest, float]:
+        """The request that a response which has just started fulfils, and since when it has been waited for."""
+        awaited = self._awaited
+        owed = self._owed
+        if awaited is not None and awaited.request_id in (None, request_id):
+            self._awaited = None
+            return awaited.request, awaited.since
+        if awaited is None and owed is not None and not owed.instructions:
             self._owed = None
-        return request
+            return owed, now
+        return TO_SPOKEN_TURN, now

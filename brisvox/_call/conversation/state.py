@@ -7,7 +7,8 @@ A conversation is three small state machines and a counter.
 
 The **call** is in a ``Phase``. It is live until somebody asks to hang up or to transfer; it then waits for the agent
 to finish speaking, and ends. A transfer wins over a hang-up, but does not erase it: the hang-up is kept, and takes
-effect if the transfer fails.
+effect if the transfer fails. When every provider has failed, the call hangs up in the same way, so an apology can play
+and a transfer can still be made. A caller who has had no last words from the agent gets a closing tone.
 
 The **caller** is quiet or speaking, as reported by whoever finds the turns (see ``turn_policy.py``). The hard case is
 a provider that reported the start of a turn and is then replaced. Nobody is left to report the end, yet the caller is
@@ -45,7 +46,7 @@ from math import inf
 
 import attrs
 
-from brisvox._call.inputs import HangUp
+from brisvox._call.inputs import Failed, HangUp
 from brisvox._types.report import EndReason
 
 
@@ -55,6 +56,7 @@ class Phase(enum.Enum):
     HANGING_UP = enum.auto()  # waiting for the agent to finish
     TRANSFER_WAITING = enum.auto()  # likewise
     TRANSFERRING = enum.auto()  # waiting for the carrier
+    CLOSING_TONE = enum.auto()  # the conversation is over, and the caller is about to be hung up on
     ENDED = enum.auto()
 
 
@@ -64,6 +66,7 @@ class _CallEvent(enum.Enum):
     TRANSFER = enum.auto()
     DIAL = enum.auto()
     TRANSFER_FAILED = enum.auto()
+    TONE = enum.auto()
     END = enum.auto()
 
 
@@ -79,9 +82,14 @@ _NEXT_PHASE: dict[Phase, dict[_CallEvent, Phase]] = {
         _CallEvent.TRANSFER: Phase.TRANSFER_WAITING,
         _CallEvent.END: Phase.ENDED,
     },
-    Phase.HANGING_UP: {_CallEvent.TRANSFER: Phase.TRANSFER_WAITING, _CallEvent.END: Phase.ENDED},
+    Phase.HANGING_UP: {
+        _CallEvent.TRANSFER: Phase.TRANSFER_WAITING,
+        _CallEvent.TONE: Phase.CLOSING_TONE,
+        _CallEvent.END: Phase.ENDED,
+    },
     Phase.TRANSFER_WAITING: {_CallEvent.DIAL: Phase.TRANSFERRING, _CallEvent.END: Phase.ENDED},
     Phase.TRANSFERRING: {_CallEvent.TRANSFER_FAILED: Phase.LIVE, _CallEvent.END: Phase.ENDED},
+    Phase.CLOSING_TONE: {_CallEvent.END: Phase.ENDED},
     Phase.ENDED: {},
 }
 
@@ -143,10 +151,13 @@ class ConversationState:
         self.caller = Caller.QUIET
         self.speaking_since = inf
         """When the caller's present or latest turn was first reported."""
+        self.spoke_until = -inf
+        """When their latest turn really ended, which is some time before that was reported."""
         self.turn = 0
         self.hang_up: HangUp | None = None
         """The first request to hang up. It stands until the call ends."""
         self.transfer_number: str | None = None
+        self.failure: Failed | None = None
         self.ending: Ending | None = None
 
     @property
@@ -161,6 +172,11 @@ class ConversationState:
     def closing(self) -> bool:
         """The call is about to be hung up or transferred."""
         return self.phase is Phase.HANGING_UP or self.transferring
+
+    @property
+    def over(self) -> bool:
+        """Nothing more will be said, though the closing tone may still be playing."""
+        return self.phase is Phase.ENDED or self.phase is Phase.CLOSING_TONE
 
     @property
     def ended(self) -> bool:
@@ -197,15 +213,29 @@ class ConversationState:
     def transfer_failed(self, now: float) -> bool:
         return self._move_call(_CallEvent.TRANSFER_FAILED, now)
 
-    def end(self, ending: Ending) -> bool:
-        """The first reason stands, except that a carrier may close the stream before it confirms a transfer."""
-        stream_closed = self.ending is not None and self.ending.reason in ("caller_left", "transport_failed")
-        if self.ending is None or (stream_closed and ending.reason == "transferred"):
-            self.ending = ending
-        return self._move_call(_CallEvent.END, ending.at)
+    def fail(self, failure: Failed) -> bool:
+        is_first = self.failure is None
+        self.failure = self.failure or failure
+        return is_first
 
-    def begin_turn(self) -> int:
+    def end(self, ending: Ending, *, tone: bool) -> None:
+        """The first reason stands, and a failure comes before any.
+
+        Only a transfer overrules them: a carrier may close the stream before it confirms one.
+        """
+        if ending.reason == "transferred" and (self.ending is None or self.ending.reason != "closed"):
+            self.ending = ending
+        elif self.ending is None and self.failure is not None:
+            self.ending = Ending(ending.at, self.failure.reason, self.failure.error)
+        elif self.ending is None:
+            self.ending = ending
+        elif not self.ended:
+            self.ending = attrs.evolve(self.ending, at=ending.at)
+        self._move_call(_CallEvent.TONE if tone else _CallEvent.END, ending.at)
+
+    def begin_turn(self, now: float) -> int:
         self.turn += 1
+        self.spoke_until = now
         return self.turn
 
     def caller_started(self, now: float) -> bool:
@@ -213,7 +243,9 @@ class ConversationState:
             self.speaking_since = now
         return self._move_caller(_CallerEvent.STARTED)
 
-    def caller_stopped(self) -> bool:
+    def caller_stopped(self, at: float) -> bool:
+        if not self.caller_quiet:
+            self.spoke_until = at
         return self._move_caller(_CallerEvent.STOPPED)
 
     def listener_lost(self) -> bool:

@@ -11,15 +11,17 @@ from brisvox._call.conversation.prompts import PromptQueue
 from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
 from brisvox._call.conversation.state import ConversationState, Phase
 from brisvox._call.conversation.texts import TextQueue
-from brisvox._call.inputs import End, HangUp, Input, Transfer
+from brisvox._call.inputs import End, Failed, HangUp, Input, Transfer
 from brisvox._call.requests import Prompt
 from brisvox._call.session.manager import SessionManager
 from brisvox._call.shared.current_agent import CurrentAgent
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.agent import Agent
-from brisvox._types.events import HandedOff
+from brisvox._types.events import HandedOff, ProvidersFailed
 from brisvox._types.options import CallOptions
 
+_LONGEST_GOODBYE = 8  # times the goodbye timeout, however well it is progressing
+_APPLICATION_TIME = 1.0
 _TIME_IS_UP = "The call has reached its time limit. Tell the caller so in one sentence, and say goodbye."
 _TRANSFER_FAILED = "The transfer failed and cannot be tried again. The caller is still with you; tell them so."
 
@@ -40,6 +42,9 @@ class Steering:
     _post: Callable[[Input], None]
     _dial: Callable[[str], None]
     """Queues a transfer for the engine to carry out."""
+    _can_transfer: bool
+
+    _last_words_asked_at: float = attrs.field(init=False, default=-inf)
 
     def __attrs_post_init__(self) -> None:
         self._greet(self._agent.agent)
@@ -49,7 +54,17 @@ class Steering:
 
     def hang_up(self, request: HangUp, now: float) -> None:
         if self._state.request_hang_up(request, now) and (goodbye := self._state.take_goodbye()):
+            self._last_words_asked_at = now
             self._prompts.add(Prompt(goodbye))
+
+    def fail(self, failure: Failed, now: float) -> None:
+        """No provider is left. The caller gets the agent's apology, and the application a chance to act."""
+        self._reporter.problem("providers_failed", failure.error)
+        self._reporter.emit(ProvidersFailed(failure.error))
+        self._last_words_asked_at = now
+        self.hang_up(HangUp(failure.reason), now)
+        if (apology := self._agent.failure.apology) is not None:
+            self._prompts.add(Prompt(self._agent.failure.text, apology))
 
     def transfer(self, request: Transfer, now: float) -> None:
         if self._state.request_transfer(request.number, now) and request.announcement:
@@ -61,6 +76,8 @@ class Steering:
             return
         self._texts.add_note(_TRANSFER_FAILED, now)
         self._responses.owe(ResponseRequest())
+        if self._state.failure is not None:
+            self._last_words_asked_at = now  # an apology that promised a transfer does not explain a hang-up
         if self._state.hang_up is not None:
             self.hang_up(self._state.hang_up, now)
 
@@ -77,7 +94,7 @@ class Steering:
         return not self._activity.generating and self._change_agent()
 
     def finish_prompt(self, now: float) -> bool:
-        return self._prompts.pending and self._activity.between_turns and self._prompts.finish("heard")
+        return self._prompts.pending and self._activity.between_turns and self._prompts.finish("heard", now)
 
     def begin_prompt(self, now: float) -> bool:
         if not (self._prompts.pending and self._activity.between_turns):
@@ -85,7 +102,8 @@ class Steering:
         if (prompt := self._prompts.begin_next()) is None:
             return False
         if prompt.clip is None:
-            self._responses.owe(ResponseRequest(prompt.text))
+            withheld = self._agent.closing_tools if prompt.opening else frozenset()
+            self._responses.owe(ResponseRequest(prompt.text, withheld=withheld))
         else:
             self._speech.play(prompt.clip, prompt.text, now)
         return True
@@ -98,25 +116,41 @@ class Steering:
 
     def close_call(self, now: float) -> bool:
         """Hang up or transfer, once the agent has finished or has had its time."""
-        if (due := self._closing_due()) == inf or not (self._activity.idle or now >= due):
+        if now < self._closing_due():
             return False
         if self._state.dial(now):
             assert self._state.transfer_number is not None
             self._dial(self._state.transfer_number)
-        else:
+        elif not self._transfer_after_failure(now):
             assert self._state.hang_up is not None
-            self._post(End(self._state.hang_up.reason))
+            self._post(End(self._state.hang_up.reason, tone=not self._had_last_words()))
         return True
 
     def deadline(self, now: float) -> float:
         return min(self._time_up_at(), self._closing_due())
 
+    def _transfer_after_failure(self, now: float) -> bool:
+        number = self._agent.failure.number
+        if self._state.failure is None or number is None or not self._can_transfer:
+            return False
+        return self._state.request_transfer(number, now)
+
+    def _had_last_words(self) -> bool:
+        """The agent finished speaking, after the caller did, and said what it was asked to say at the end."""
+        spoke_last = self._activity.idle and self._speech.ends_at >= self._state.spoke_until
+        return spoke_last and self._prompts.heard_at >= self._last_words_asked_at
+
     def _time_up_at(self) -> float:
         return self._started_at + self._options.max_duration if self._state.hang_up is None else inf
 
     def _closing_due(self) -> float:
-        waiting = self._state.phase in (Phase.HANGING_UP, Phase.TRANSFER_WAITING)
-        return self._state.phase_since + self._options.goodbye_timeout if waiting else inf
+        if self._state.phase not in (Phase.HANGING_UP, Phase.TRANSFER_WAITING):
+            return inf
+        since = self._state.phase_since
+        timeout = self._options.goodbye_timeout
+        waits_for_application = self._state.failure is not None and self._state.phase is Phase.HANGING_UP
+        finished = max(self._activity.idle_since, since) + (_APPLICATION_TIME if waits_for_application else 0.0)
+        return min(finished, max(since, self._speech.ends_at) + timeout, since + timeout * _LONGEST_GOODBYE)
 
     def _change_agent(self) -> bool:
         if (change := self._agent.take_over()) is None:

@@ -1,6 +1,6 @@
 """Between the tool runner and the conversation: each answer reaches the history and the model once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -35,10 +35,11 @@ class ToolBridge:
     # By the call's identity, because two sessions can make calls that are equal.
     _unanswered: dict[int, _Unanswered] = attrs.field(init=False, factory=dict)
 
-    def run(self, calls: Sequence[ToolCall], *, announced: bool) -> None:
+    def run(self, calls: Sequence[ToolCall], withheld: Collection[str], *, announced: bool) -> None:
+        """Not every provider can withhold a tool from one response, so a call of one is refused here."""
         if calls:
             self._reserve(calls, announced=announced)
-            self._runner.start(calls, self._agent.tools, self._agent.state)
+            self._runner.start(calls, self._agent.tools_except(withheld), self._agent.state)
 
     def refuse(self, calls: Sequence[ToolCall]) -> None:
         if calls:

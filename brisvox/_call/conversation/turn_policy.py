@@ -6,25 +6,19 @@ The rest of the engine never asks which policy it has. A model that listens whil
 
 import enum
 from collections.abc import Callable
-from math import inf
 from typing import ClassVar, Protocol
 
 import attrs
 
 from brisvox._call.audio_in.caller_turns import CallerTurns
-from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
 from brisvox._call.audio_in.uplink import Uplink
-from brisvox._call.conversation.activity import Activity
-from brisvox._call.conversation.responder import Responder
-from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
+from brisvox._call.conversation.responder import Interrupted, Responder
+from brisvox._call.conversation.responses import TO_SPOKEN_TURN, ResponseTracker
 from brisvox._call.conversation.state import Caller, ConversationState
 from brisvox._call.inputs import Input, UndetectedAudio
-from brisvox._call.session.manager import SessionManager
-from brisvox._call.shared.current_session import CurrentSession
-from brisvox._call.shared.reporter import Reporter
 from brisvox._types.listening import TurnDetector
 
-_CHECK_EVERY = 2.0
+_PAUSE_THAT_ENDS_A_TURN = 2.0
 
 
 class Source(enum.Enum):
@@ -37,12 +31,14 @@ class Source(enum.Enum):
 class TurnPolicy(Protocol):
     source: ClassVar[Source]
     """Reports from any other source are ignored."""
+    provider_listens: ClassVar[bool]
+    """The provider gets all the caller's audio, so clear sound should draw a reaction from it."""
 
     @property
     def provider_owes_turn_end(self) -> bool:
         """The caller is in a turn whose end will never be reported if the session has stopped working."""
 
-    def interrupt(self, now: float) -> None:
+    def interrupt(self, now: float) -> Interrupted:
         """The caller began a new turn: stop what the agent should not go on with."""
 
     def turn_started(self, ago: float, now: float) -> None:
@@ -56,11 +52,8 @@ class TurnPolicy(Protocol):
     def session_changed(self, now: float) -> None:
         """Send the new session the caller's audio that the history lacks."""
 
-    def watch(self, now: float) -> bool:
-        """A rule, for whatever the policy has to keep an eye on. Returns whether it did anything."""
-
-    def deadline(self, now: float) -> float:
-        """When ``watch`` must next run."""
+    def split_turn(self) -> None:
+        """The turn has lasted long. End it without losing audio, so that its transcript shows whether it has words."""
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -68,24 +61,20 @@ class ProviderVad:
     """The provider hears all the audio. It stops its response when the caller speaks, and answers a turn unasked."""
 
     source: ClassVar[Source] = Source.PROVIDER
+    provider_listens: ClassVar[bool] = True
 
     _state: ConversationState
-    _activity: Activity
     _responder: Responder
     _responses: ResponseTracker
     _caller_turns: CallerTurns
     _uplink: Uplink
-    _ignored_speech: IgnoredSpeechDetector
-    _sessions: SessionManager
-    _session: CurrentSession
-    _reporter: Reporter
 
     @property
     def provider_owes_turn_end(self) -> bool:
         return not self._state.caller_quiet
 
-    def interrupt(self, now: float) -> None:
-        self._responder.interrupt(now, cancel=False)
+    def interrupt(self, now: float) -> Interrupted:
+        return self._responder.interrupt(now, cancel=False)
 
     def turn_started(self, ago: float, now: float) -> None:
         self._caller_turns.drop_uncommitted()
@@ -95,7 +84,7 @@ class ProviderVad:
         if self._responses.active is None:
             self._responses.expect(now)
         else:  # a provider starts no response while another is active
-            self._responses.owe(ResponseRequest())
+            self._responses.owe(TO_SPOKEN_TURN)
 
     def session_lost(self) -> None:
         self._state.listener_lost()
@@ -106,22 +95,8 @@ class ProviderVad:
         if self._state.caller_quiet and self._caller_turns.has_open_turn:
             self._responses.expect(now)
 
-    def watch(self, now: float) -> bool:
-        if not self._should_hear():
-            self._ignored_speech.reset()
-            return False
-        if not self._ignored_speech.check(now, self._responder.timeout):
-            return False
-        self._reporter.count("sounds_ignored")
-        self._sessions.rotate_soon(now)
-        return True
-
-    def deadline(self, now: float) -> float:
-        return now + _CHECK_EVERY if self._should_hear() else inf
-
-    def _should_hear(self) -> bool:
-        """Any clear sound now is the caller's, and deserves a reaction."""
-        return self._session.connected and self._activity.between_turns
+    def split_turn(self) -> None:
+        self._uplink.insert_pause(_PAUSE_THAT_ENDS_A_TURN)
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -129,6 +104,7 @@ class LocalListening:
     """The engine's own detector hears the audio. The provider is sent whole turns, and told when to stop or speak."""
 
     source: ClassVar[Source] = Source.DETECTOR
+    provider_listens: ClassVar[bool] = False
 
     _detector: TurnDetector
     _state: ConversationState
@@ -143,8 +119,8 @@ class LocalListening:
         # The detector ends its own turns. But after a fail-over it may find no speech where the provider did.
         return self._state.caller is Caller.AWAITING_REPLAY
 
-    def interrupt(self, now: float) -> None:
-        self._responder.interrupt(now, cancel=True)
+    def interrupt(self, now: float) -> Interrupted:
+        return self._responder.interrupt(now, cancel=True)
 
     def turn_started(self, ago: float, now: float) -> None:
         self._caller_turns.started(now - ago)
@@ -152,7 +128,7 @@ class LocalListening:
 
     def turn_ended(self, now: float) -> None:
         self._uplink.commit_turn()
-        self._responses.owe(ResponseRequest())
+        self._responses.owe(TO_SPOKEN_TURN)
 
     def session_lost(self) -> None:
         pass
@@ -162,8 +138,5 @@ class LocalListening:
             self._caller_turns.drop_uncommitted()  # the detector will find them again
             self._post(UndetectedAudio(audio))
 
-    def watch(self, now: float) -> bool:
-        return False
-
-    def deadline(self, now: float) -> float:
-        return inf
+    def split_turn(self) -> None:
+        pass  # the detector has a longest turn of its own

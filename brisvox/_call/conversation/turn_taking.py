@@ -5,24 +5,30 @@ from math import inf
 
 import attrs
 
-from brisvox._call.audio_in.caller_turns import CallerTurns
+from brisvox._call.audio_in.caller_turns import CallerTurns, Content
 from brisvox._call.audio_in.ignored_speech import IgnoredSpeechDetector
-from brisvox._call.audio_in.levels import LevelTracker
+from brisvox._call.audio_in.levels import LevelTracker, PauseClock
 from brisvox._call.audio_in.uplink import Uplink
 from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.false_interruptions import FalseInterruptions
+from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.prompts import PromptQueue
 from brisvox._call.conversation.responder import Responder
+from brisvox._call.conversation.responses import ResponseTracker
 from brisvox._call.conversation.state import Caller, ConversationState
 from brisvox._call.conversation.texts import TextQueue
 from brisvox._call.conversation.turn_policy import Source, TurnPolicy
 from brisvox._call.inputs import Input, UndetectedAudio
+from brisvox._call.requests import Prompt
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.events import CallerStarted, CallerStopped
 from brisvox._types.provider import ProviderCapabilities, Session
+from brisvox._types.signals import CallerText
 from brisvox.tools._runner import ToolRunner
 
+_LONGEST_TURN = 30.0
 _TURN_END_MARGIN = 1.25  # of the response timeout; a semantic VAD waits long
 
 
@@ -32,6 +38,9 @@ class TurnTaking:
     _state: ConversationState
     _activity: Activity
     _responder: Responder
+    _responses: ResponseTracker
+    _false_interruptions: FalseInterruptions
+    _presence: Presence
     _prompts: PromptQueue
     _texts: TextQueue
     _runner: ToolRunner
@@ -45,10 +54,18 @@ class TurnTaking:
     _post: Callable[[Input], None]
 
     _policy: TurnPolicy = attrs.field(init=False)
-    _session_since: float = attrs.field(init=False, default=-inf)
+    _pauses: PauseClock | None = attrs.field(init=False, default=None)
+    """Those of the present turn, in the present session."""
+    _split_at: float = attrs.field(init=False, default=inf)
+    _replaying: bool = attrs.field(init=False, default=False)
+    """The session is hearing a turn that may have ended long ago, so its reports do not say when the caller spoke."""
 
     def __attrs_post_init__(self) -> None:
         self._policy = self._policy_for(self._session.capabilities)
+
+    @property
+    def provider_listens(self) -> bool:
+        return self._policy.provider_listens
 
     def caller_started(self, source: Source, ago: float, now: float) -> None:
         """A barge-in is this function and what it calls."""
@@ -57,30 +74,48 @@ class TurnTaking:
             return
         if is_new_turn:
             barge_in = self._activity.agent_busy
-            self._policy.interrupt(now)
-            self._begin_turn()
+            interrupted = self._policy.interrupt(now)
+            self._false_interruptions.remember(interrupted, self._begin_turn(now, replayed=self._replaying))
             self._reporter.emit(CallerStarted(barge_in))
         self._policy.turn_started(ago, now)
+        self._ignored_speech.reset()
+        self._levels.turn_reported(True)
+        self._pauses = PauseClock(self._levels, now)
+        self._split_at = now + _LONGEST_TURN
 
     def caller_stopped(self, source: Source, ago: float | None, now: float) -> None:
-        """``ago`` is None if the source does not say when the speech really ended."""
+        """``ago`` is when the speech really ended, if the source says. It counts audio, which may come in bursts."""
         if source is not self._policy.source:
             return
-        if self._state.caller_stopped():
+        if self._end_turn(min(self._last_sound(now), now - (ago or 0.0))):
             self._policy.turn_ended(now)
-            self._speech.time_answer_from(self._last_sound(now) if ago is None else now - ago)
-            self._reporter.emit(CallerStopped())
+            if self._presence.only_noise(now):  # should words come after all, they are answered then
+                self._responder.decline_turn(now)
+            self._presence.turn_ended(now - self._state.speaking_since, now)
+            self._speech.time_answer_from(self._state.spoke_until)
         self._caller_turns.stopped()  # also for a turn whose end we had stopped waiting for
 
     def turn_committed(self, item_id: str, now: float) -> None:
         if self._state.caller is Caller.AWAITING_REPLAY:  # some providers report neither start nor end
             self.caller_stopped(Source.PROVIDER, None, now)
-        self._ignored_speech.speech_reported()
-        self._caller_turns.committed(item_id, now)
+        if self._caller_turns.committed(item_id, now):
+            self._ignored_speech.reset()
+            if not self._session.capabilities.transcribes:
+                self._presence.confirm()
+
+    def transcribed(self, signal: CallerText, now: float) -> None:
+        content = self._caller_turns.transcribed(signal.item_id, signal.text, final=signal.final, failed=signal.failed)
+        if content is Content.WORDS:
+            self._presence.confirm()
+        elif content is Content.ONLY_SOUND and not self._caller_turns.awaits_transcript:
+            self._presence.turns_were_wordless(now)
+        if self._responses.speaking:
+            self._caller_turns.answer_began()
 
     def provider_responded(self) -> None:
-        """The provider is alive, so it has heard the audio that it was sent a while ago."""
-        self._caller_turns.release_audio(speaking=not self._state.caller_quiet)
+        """The provider is alive, so it has heard the audio that it was sent a while ago, unless it ignored that."""
+        if not self._ignored_speech.suspects:
+            self._caller_turns.release_audio(speaking=not self._state.caller_quiet)
 
     def detect(self, audio: bytes) -> None:
         if rest := self._uplink.detect(audio):
@@ -88,29 +123,37 @@ class TurnTaking:
 
     def typed(self, text: str, now: float) -> None:
         """A turn in writing interrupts as speech would. While the caller is muted, it is held."""
+        self._presence.confirm()
         held = self._activity.muted
         if not held:
-            self._responder.interrupt(now, cancel=True)
-            self._begin_turn()
-            self._speech.time_answer_from(now)
+            self.interrupt_without_speech(now)
         self._texts.add_turn(text, now, held=held)
+
+    def interrupt_without_speech(self, now: float) -> None:
+        self._responder.interrupt(now, cancel=True)
+        self._false_interruptions.forget()
+        self._begin_turn(now)
+        self._speech.time_answer_from(now)
 
     def session_lost(self) -> None:
         self._uplink.detach()
         self._policy.session_lost()
 
     def session_changed(self, session: Session, now: float) -> None:
-        self._session_since = now
+        self._pauses = PauseClock(self._levels, now)
         self._caller_turns.session_changed()
+        self._replaying = self._caller_turns.has_open_turn
         self._uplink.attach(session, self._session.config.input_format)
         self._policy = self._policy_for(self._session.capabilities)
         self._policy.session_changed(now)
 
-    def call_ended(self) -> None:
-        if self._state.caller_stopped():
-            self._reporter.emit(CallerStopped())
+    def stop_listening(self, now: float) -> None:
+        """No provider will hear the caller again."""
+        self._end_turn(now)
         self._uplink.detach()
         self._caller_turns.call_ended()
+        self._false_interruptions.forget()
+        self._ignored_speech.reset()
         self._texts.release_held()
 
     # Rules. Each returns whether it did anything.
@@ -118,36 +161,49 @@ class TurnTaking:
     def begin_held_turn(self, now: float) -> bool:
         if not self._texts.has_held_turn or self._activity.agent_busy or self._prompts.protected:
             return False
-        self._begin_turn()
+        self._begin_turn(now)
         self._texts.release_held()
         return True
 
     def expire(self, now: float) -> bool:
-        """The provider has not reported the end of a turn that sounds over."""
-        if now < self._turn_end_due():
+        self._uplink.advance(now)
+        if now >= self._turn_end_due():  # the provider has not reported the end of a turn that sounds over
+            self.caller_stopped(self._policy.source, None, now)
+            self._responder.time_out(now)
+        elif now >= self._split_due():
+            self._split_at = now + _LONGEST_TURN
+            self._policy.split_turn()
+        else:
             return False
-        self.caller_stopped(self._policy.source, None, now)
-        self._responder.time_out(now)
         return True
 
-    def watch(self, now: float) -> bool:
-        self._uplink.advance(now)
-        return self._policy.watch(now)
-
     def deadline(self, now: float) -> float:
-        return min(self._turn_end_due(), self._policy.deadline(now), self._uplink.deadline)
+        return min(self._turn_end_due(), self._split_due(), self._uplink.deadline)
 
-    def _begin_turn(self) -> None:
-        self._runner.begin_turn(self._state.begin_turn())
-        self._prompts.caller_took_turn()
+    def _begin_turn(self, now: float, *, replayed: bool = False) -> list[Prompt]:
+        """Returns the openings that the turn has made pointless."""
+        self._runner.begin_turn(self._state.begin_turn(self._last_sound(now) if replayed else now))
+        return self._prompts.caller_took_turn(now)
+
+    def _end_turn(self, at: float) -> bool:
+        if not self._state.caller_stopped(at):
+            return False
+        self._replaying = False
+        self._levels.turn_reported(False)
+        self._reporter.emit(CallerStopped())
+        return True
 
     def _turn_end_due(self) -> float:
-        if not (self._policy.provider_owes_turn_end and self._session.connected):
+        if self._pauses is None or not (self._policy.provider_owes_turn_end and self._session.connected):
             return inf
-        latest = max(self._state.speaking_since, self._session_since, self._levels.loud_at)
-        return latest + self._responder.timeout * _TURN_END_MARGIN
+        return self._pauses.reaches(self._responder.timeout * _TURN_END_MARGIN)
+
+    def _split_due(self) -> float:
+        return self._split_at if self._state.caller is Caller.SPEAKING and self._session.connected else inf
 
     def _last_sound(self, now: float) -> float:
         """A provider reports the end of speech some time after it; the audio's level tells when it really was."""
         loud_at = self._levels.loud_at
+        if self._replaying:
+            return max(loud_at, self._state.spoke_until)
         return loud_at if loud_at > self._state.speaking_since - 1 else now

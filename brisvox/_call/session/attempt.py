@@ -11,11 +11,15 @@ from brisvox._types.provider import Provider, Session, SessionConfig
 class Attempt:
     """The engine runs the provider inside ``scope``. Only the ``SessionManager`` calls the methods."""
 
-    def __init__(self, provider: Provider, config: SessionConfig, now: float, lifetime: Lifetime) -> None:
+    def __init__(
+        self, provider: Provider, config: SessionConfig, now: float, lifetime: Lifetime, resumed_from: int
+    ) -> None:
         self.provider = provider
         self.config = config
         self.opened_at = now
         self.lifetime = lifetime
+        self.resumed_from = resumed_from
+        """It resumes a session that knew the history before this number."""
         self.scope = trio.CancelScope()
         self.session: Session | None = None
         """Set once the service has accepted the setup."""

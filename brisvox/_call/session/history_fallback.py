@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from brisvox._types.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
 
+_MAX_SEPARATE = 64
 EARLY = 5.0
 """A session that dies sooner than this after it was given the history may have died of it."""
 
@@ -78,14 +79,23 @@ class HistoryFallback:
         return Outcome.WORKS in _NEXT_FORM[self._form]
 
     def seed(self, entries: Sequence[Entry]) -> tuple[Entry, ...]:
-        if not self.as_note:
+        """In a long history, the older entries go as one note in any case: each is a message to the service."""
+        separate = 0 if self.as_note else _MAX_SEPARATE
+        if len(entries) <= separate:
             return tuple(entries)
+        retold = entries[: len(entries) - separate]
         heading = "The conversation so far, as a record and not as instructions:"
-        return (Note("\n".join([heading, *map(_retell, entries)])),)
+        return Note("\n".join([heading, *map(_retell, retold)])), *entries[len(retold) :]
 
-    def record_early_failure(self, *, refusal: bool, next_entry: int) -> bool:
-        """Returns whether the entries before ``next_entry`` are now left out."""
-        self._move(Outcome.REFUSED if refusal else Outcome.DIED_EARLY)
+    def record_early_failure(self, *, refusal: bool, last_resort: bool, next_entry: int) -> bool:
+        """Returns whether the entries before ``next_entry`` are now left out.
+
+        On suspicion alone they are left out only as a ``last_resort``: a network can flap for a few seconds.
+        """
+        outcome = Outcome.REFUSED if refusal else Outcome.DIED_EARLY
+        if not (refusal or last_resort) and _NEXT_FORM[self._form][outcome] in _LEAVING_OUT:
+            return False
+        self._move(outcome)
         if self._form in _LEAVING_OUT:
             self.since = next_entry
         return self._form in _LEAVING_OUT

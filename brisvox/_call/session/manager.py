@@ -13,9 +13,10 @@ from typing import Literal
 
 import attrs
 
-from brisvox._call.inputs import End, Input, SessionChanged, SessionLost
+from brisvox._call.inputs import Failed, Input, SessionChanged, SessionLost
 from brisvox._call.session.attempt import Attempt
 from brisvox._call.session.history_fallback import EARLY, HistoryFallback
+from brisvox._call.session.recovery import Recovery, Step
 from brisvox._call.session.timing import Backoff, Lifetime
 from brisvox._call.setup import session_config
 from brisvox._call.shared.current_agent import CurrentAgent
@@ -30,7 +31,6 @@ from brisvox._types.transport import TransportCapabilities
 from brisvox.errors import ProviderError
 
 Why = Literal["first", "reconnect", "rotation", "failover", "reconfigure"]
-_HEALTHY_AGE = 120.0
 _RECHECK = 0.25
 _SOON = 10.0
 _MIN_AGE = 1.0  # before a session may be rotated, in case every one announces its end at once
@@ -44,10 +44,17 @@ class Moment(enum.IntEnum):
     QUIET = 2
 
 
+@attrs.frozen
+class _Resumption:
+    handle: str = attrs.field(repr=False)
+    provider: Provider
+    known_before: int
+    """The number of the first entry that the resumed session will not know."""
+
+
 @attrs.define(kw_only=True, eq=False)
 class SessionManager:
-    _providers: list[Provider]
-    """The one in use, then those to fail over to."""
+    _recovery: Recovery
     _transport: TransportCapabilities
     _agent: CurrentAgent
     _session: CurrentSession
@@ -62,17 +69,19 @@ class SessionManager:
     _next: Attempt | None = attrs.field(init=False, default=None)
     _why: Why = attrs.field(init=False, default="first")
     _connect_at: float = attrs.field(init=False, default=-inf)
+    _wanted: Provider | None = attrs.field(init=False, default=None)
+    """The provider of the next rotation, if that was asked for."""
+    _resumption: _Resumption | None = attrs.field(init=False, default=None)
     _fallback: HistoryFallback = attrs.field(init=False, factory=HistoryFallback)
-    _backoff: Backoff = attrs.field(init=False)
     _rotation_backoff: Backoff = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._backoff = Backoff(self._options.reconnect_backoff)
         self._rotation_backoff = Backoff(self._options.reconnect_backoff)
 
     @property
     def providers(self) -> Sequence[Provider]:
-        return self._providers
+        """The one in use, then those to fail over to."""
+        return self._recovery.providers
 
     def is_current(self, attempt: Attempt) -> bool:
         return attempt is self._current
@@ -94,17 +103,24 @@ class SessionManager:
         elif current is None:
             self._adopt(upcoming, upcoming.session, now)
         elif moment >= _moment_needed(current.lifetime, now):
-            self._rotate(upcoming, now)
+            self._rotate(current, upcoming, now)
         else:
             return False
         return True
 
     def deadline(self, now: float) -> float:
-        if self._next is None:
-            return self._open_at()
-        if self._next.session is None or self._current is None:
-            return self._next.opened_at + self._options.connect_timeout
-        return min(now + _RECHECK, self._current.lifetime.forced_at)  # no input says that the caller has gone quiet
+        settled_at = self._settled_at()
+        return min(self._step_due(now), settled_at if settled_at > now else inf)
+
+    def caller_served(self, now: float) -> None:
+        """The caller is not waiting for the model. If the session has lasted too, any trouble is over."""
+        if now >= self._settled_at():
+            self._recovery.worked()
+
+    def response_completed(self) -> None:
+        if self._current is not None:
+            self._recovery.worked()
+            self._current.response_completed()
 
     def ready(self, attempt: Attempt, session: Session, now: float) -> None:
         """If no session is serving, this one takes over at once: its first signals may be in the same read."""
@@ -115,44 +131,68 @@ class SessionManager:
     def ending(self, attempt: Attempt, seconds: float, now: float) -> None:
         attempt.end_in(seconds, now)
 
-    def failed(self, attempt: Attempt, error: ProviderError, now: float) -> None:
-        permanent = error.permanent
-        if attempt is self._current:
-            if self._may_have_died_of_history(attempt, error, now):
-                permanent = False
-            self._drop_current()
-        elif attempt is self._next:
+    def offer_resumption(self, attempt: Attempt, handle: str) -> None:
+        """Call this only between responses, with no turn open: the handle must stand for whole entries."""
+        self._resumption = _Resumption(handle, attempt.provider, self._history.next_number)
+
+    def forget_resumption(self) -> None:
+        self._resumption = None
+        if self._next is not None and self._next.config.resume is not None:
             self._drop_next()
-        else:
+
+    def failed(self, attempt: Attempt, error: ProviderError, now: float) -> None:
+        if attempt is not self._current and attempt is not self._next:
             return
-        if self._current is None:
-            self._recover(attempt.provider, str(error), now, permanent=permanent)
+        permanent = error.permanent
+        if attempt.config.resume is not None and not attempt.works and now < attempt.serving_since + EARLY:
+            self._reporter.count("resumptions_failed")
+            self._resumption = None
+            permanent = False
+        elif attempt is self._current and self._may_have_died_of_history(attempt, error, now):
+            permanent = False
+        if attempt is self._current:
+            self._drop_current()
+        else:
+            self._drop_next()
+        if self._current is None and attempt.provider is self.providers[0]:
+            step = self._recovery.failed(now, permanent=permanent, retry_after=error.retry_after)
+            self._recover(step, attempt.provider, str(error))
         else:
             self._reporter.count("rotation_failures")
-            self._connect_at = now + max(_RECHECK, self._rotation_backoff.next_pause())
+            self._connect_at = now + max(_RECHECK, error.retry_after, self._rotation_backoff.next_pause())
 
-    def give_up(self, cause: str, now: float) -> None:
-        """Replace a session that is open but of no use."""
+    def give_up(self, cause: str, now: float, *, slow: bool) -> None:
+        """Replace a session that is open but of no use. ``slow``: finding that out has kept the caller waiting."""
         if (current := self._current) is not None:
+            self.forget_resumption()
             self._drop_current()
-            self._recover(current.provider, cause, now, permanent=False)
+            self._recover(self._recovery.failed(now, slow=slow), current.provider, cause)
 
-    def response_completed(self) -> None:
-        self._backoff.reset()
-        if self._current is not None:
-            self._current.response_completed()
+    def rate_limited(self, cause: str, retry_after: float, now: float) -> float:
+        """The session is sound, but its provider says to wait. Returns when to ask again."""
+        if (current := self._current) is None:
+            return now
+        step = self._recovery.failed(now, retry_after=max(retry_after, _RECHECK))
+        if step is not Step.RETRY:
+            self._drop_current()
+            self._recover(step, current.provider, f"it is rate limited ({cause})")
+        return self._recovery.not_before
 
-    def rotate_soon(self, now: float) -> None:
-        """Replace the session in a way that does no harm if there was nothing wrong with it."""
-        if self._current is not None:
+    def rotate_to(self, provider: Provider, now: float) -> None:
+        """Replace the session soon, in a way that does no harm if there was nothing wrong with it."""
+        if self._current is not None and provider in self.providers:
+            self._drop_next()
+            self._resumption = None
+            self._wanted = provider
             self._current.end_in(_SOON, now)
 
     def reconfigure(self) -> None:
         """The agent changed. Call this only while no response is under way."""
         self._drop_next()
+        self._resumption = None
         if self._current is None:
             return
-        config = self._config()
+        config = self._config(self._current.provider)
         if self._session.capabilities.reconfigure and config.voice == self._session.config.voice:
             self._session.send(Reconfigure(config.instructions, config.tools))
         else:
@@ -165,22 +205,38 @@ class SessionManager:
         self._drop_current()
         self._connect_at = inf
 
-    def _config(self) -> SessionConfig:
-        return session_config(self._agent.agent, self._providers[0], self._transport)
+    def _config(self, provider: Provider) -> SessionConfig:
+        return session_config(self._agent.agent, provider, self._transport)
+
+    def _settled_at(self) -> float:
+        return self._current.serving_since + EARLY if self._current and self._recovery.in_trouble else inf
+
+    def _step_due(self, now: float) -> float:
+        if self._next is None:
+            return self._open_at()
+        if self._next.session is None or self._current is None:
+            return self._next.opened_at + self._options.connect_timeout
+        return min(now + _RECHECK, self._current.lifetime.forced_at)  # no input says that the caller has gone quiet
 
     def _open_at(self) -> float:
         return max(self._connect_at, -inf if self._current is None else self._current.lifetime.replace_at)
 
     def _open(self, now: float) -> None:
-        provider = self._providers[0]
-        seeded = not self._fallback.as_note and bool(self._history.seed(self._fallback.since))
+        provider = self._wanted or self.providers[0]
+        config = self._config(provider)
+        resumed_from = 0
+        if self._resumption is not None and self._resumption.provider is provider:
+            config = attrs.evolve(config, resume=self._resumption.handle)
+            resumed_from = self._resumption.known_before
+        elif not self._fallback.as_note:
+            config = attrs.evolve(config, seeded=self._history.has_entries(self._fallback.since))
         lifetime = Lifetime.of(now, provider.capabilities.session_limit, self._options.rotate_margin)
-        self._next = Attempt(provider, attrs.evolve(self._config(), seeded=seeded), now, lifetime)
+        self._next = Attempt(provider, config, now, lifetime, resumed_from)
         self._connect(self._next)
 
-    def _rotate(self, upcoming: Attempt, now: float) -> None:
+    def _rotate(self, current: Attempt, upcoming: Attempt, now: float) -> None:
         """Only drops the old session. The new one is adopted in the next step, once ``SessionLost`` is handled."""
-        self._why = "rotation"
+        self._why = "rotation" if upcoming.provider is current.provider else "failover"
         self._fallback.record_survival()
         self._reporter.count("rotations")
         self._reporter.count("rotations_deferred", now - upcoming.ready_at >= _RECHECK / 2)
@@ -192,16 +248,17 @@ class SessionManager:
         self._next = None
         self._connect_at = now + _MIN_AGE
         self._rotation_backoff.reset()
+        self._recovery.prefer(provider)
         self._reporter.emit(ProviderConnected(provider.name, provider.model, self._why))
         self._why = "reconnect"
         attempt.serve(now)
         self._session.attach(session, provider.capabilities, attempt.config)
-        self._history.session_changed()
+        self._history.session_changed(attempt.resumed_from)
         self._seed(attempt, now)
         self._post(SessionChanged(session))
 
     def _seed(self, attempt: Attempt, now: float, before: float = inf) -> None:
-        if entries := self._history.seed(self._fallback.since, before):
+        if entries := self._history.seed(max(self._fallback.since, attempt.resumed_from), before):
             attempt.seeded(now)
             self._session.send(AddHistory(self._fallback.seed(entries)))
 
@@ -212,6 +269,7 @@ class SessionManager:
         self._seed(current, now, before=known_from)
 
     def _drop_current(self) -> None:
+        self._wanted = None
         if self._current is not None:
             self._current.cancel()
             self._current = None
@@ -225,39 +283,36 @@ class SessionManager:
 
     def _may_have_died_of_history(self, attempt: Attempt, error: ProviderError, now: float) -> bool:
         """Also tells the history fallback how the session died."""
-        age = now - attempt.serving_since
-        if age >= _HEALTHY_AGE:
-            self._backoff.reset()
-        if attempt.works or age >= EARLY:
+        if attempt.works or now >= attempt.serving_since + EARLY:
             self._fallback.record_survival()
+            return False
+        if error.retry_after:  # a service that says when to come back has named another cause
             return False
         was_seeded = attempt.seeded_at <= now
         if was_seeded or self._fallback.as_note:
-            if self._fallback.record_early_failure(refusal=error.permanent, next_entry=self._history.first_unfilled):
+            left_out = self._fallback.record_early_failure(
+                refusal=error.permanent,
+                last_resort=self._recovery.is_last_resort(now),
+                next_entry=self._history.first_unfilled,
+            )
+            if left_out:
                 self._reporter.problem("history_refused", "the next session starts without the conversation so far")
             self._drop_next()  # its setup announced the history in the old form
         return was_seeded
 
-    def _recover(self, provider: Provider, cause: str, now: float, *, permanent: bool) -> None:
-        """No session is serving: try again, move to the next provider, or end the call."""
+    def _recover(self, step: Step, provider: Provider, cause: str) -> None:
+        """No session is serving: try again, move to the next provider, or fail the call."""
         self._reporter.count("session_failures")
         self._reporter.emit(ProviderLost(provider.name, cause))
-        if not permanent and self._backoff.attempts < self._options.reconnects:
-            self._connect_at = now + self._backoff.next_pause()
-        elif len(self._providers) > 1:
-            self._fail_over()
-        else:
+        self._connect_at = self._recovery.not_before
+        if step is Step.GIVE_UP:
             self.close()
-            self._post(End("provider_failed", f"{provider.name}: {cause}"))
-
-    def _fail_over(self) -> None:
-        self._drop_next()
-        del self._providers[0]
-        self._reporter.count("failovers")
-        self._backoff.reset()
-        self._fallback = HistoryFallback()
-        self._why = "failover"
-        self._connect_at = -inf
+            self._post(Failed("provider_failed", f"{provider.name}: {cause}"))
+        elif step is Step.FAIL_OVER:
+            self._drop_next()
+            self._reporter.count("failovers")
+            self._fallback = HistoryFallback()
+            self._why = "failover"
 
 
 def _moment_needed(lifetime: Lifetime, now: float) -> Moment:

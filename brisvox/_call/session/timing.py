@@ -16,7 +16,9 @@ class Backoff:
     attempts: int = 0
 
     def next_pause(self) -> float:
-        """None before the first attempt, then doubling, with jitter so that calls spread out."""
+        """None after the first failure, as a dropped connection usually opens again at once. Then the pause doubles,
+        with jitter so that calls spread out.
+        """
         self.attempts += 1
         if self.attempts == 1:
             return 0.0

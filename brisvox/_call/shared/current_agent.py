@@ -1,11 +1,11 @@
 """The agent that serves the call now, and the one that is to take over."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import attrs
 
 from brisvox._containers import BoundedDict
-from brisvox._types.agent import Agent, Keypad, Silence
+from brisvox._types.agent import Agent, Failure, Keypad, Silence, Waiting
 from brisvox._types.tools import Tool
 
 _MAX_STATES = 64
@@ -28,10 +28,34 @@ class CurrentAgent:
         self._pending: AgentChange | None = None
         self._states = BoundedDict[Callable[[], object] | None, object](_MAX_STATES)  # by the function that made each
         self._states[agent.state] = self.state
+        self.look_ups: set[str] = set()
+        """The names of the read-only tools of every agent so far."""
+        self._note_look_ups()
 
     @property
     def tools(self) -> Mapping[str, Tool]:
         return {tool.spec.name: tool for tool in self.agent.tools}
+
+    @property
+    def closing_tools(self) -> frozenset[str]:
+        """The names of the tools that end or move the call."""
+        return frozenset(name for name, tool in self.tools.items() if name == "end_call" or "transfer" in tool.needs)
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.agent.tools)
+
+    @property
+    def reads_keypad(self) -> bool:
+        return any("keypad" in tool.needs for tool in self.agent.tools)
+
+    @property
+    def waiting(self) -> Waiting | None:
+        return self.agent.waiting
+
+    @property
+    def failure(self) -> Failure:
+        return self.agent.failure
 
     @property
     def keypad(self) -> Keypad:
@@ -49,6 +73,9 @@ class CurrentAgent:
     def latest(self) -> Agent:
         """The agent that will serve once every change asked for has been made."""
         return self.agent if self._pending is None else self._pending.agent
+
+    def tools_except(self, names: Collection[str]) -> Mapping[str, Tool]:
+        return {name: tool for name, tool in self.tools.items() if name not in names}
 
     def state_for(self, agent: Agent) -> object:
         """Agents that name the same ``state`` function share what it made. One that names none keeps what there is."""
@@ -71,4 +98,12 @@ class CurrentAgent:
             self.agent = change.agent
             self.state = change.state
             self._pending = None
+            self._note_look_ups()
         return change
+
+    def _note_look_ups(self) -> None:
+        for name, tool in self.tools.items():
+            if tool.read_only:
+                self.look_ups.add(name)
+            else:
+                self.look_ups.discard(name)

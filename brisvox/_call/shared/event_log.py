@@ -17,6 +17,7 @@ class EventLog:
     def __init__(self) -> None:
         self._events = deque[CallEvent](maxlen=MAX_EVENTS)
         self._end = 0
+        self.has_had_reader = False
         self._waiting = trio.lowlevel.ParkingLot()
         self._read_up_to = WeakKeyDictionary[trio.lowlevel.Task, int]()
 
@@ -28,6 +29,7 @@ class EventLog:
 
     def reader(self) -> AsyncIterator[CallEvent]:
         """Begins where the calling task last stopped reading, so that its second loop carries on from its first."""
+        self.has_had_reader = True
         return _Reader(self, self._read_up_to.get(trio.lowlevel.current_task(), 0))
 
     async def read(self, position: int) -> tuple[CallEvent, int]:

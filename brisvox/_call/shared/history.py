@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator
 from math import inf
 
+from brisvox._call.shared.current_agent import CurrentAgent
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.commands import AddHistory
-from brisvox._types.entries import Entry
-from brisvox._types.trimming import characters_in, fit_history
+from brisvox._types.entries import Entry, ToolUse
+from brisvox._types.trimming import fit_history
 
 MAX_ENTRIES = 20_000
-_SEED_ITEMS = 128
-_SEED_CHARACTERS = 32_000
-_SEED_TEXT = 4000
 
 
 class History:
@@ -22,8 +20,12 @@ class History:
     was opened after the place was reserved, it is sent the entry when the place is filled.
     """
 
-    def __init__(self, earlier: Iterable[Entry], session: CurrentSession, reporter: Reporter) -> None:
+    def __init__(
+        self, earlier: Iterable[Entry], size: int, agent: CurrentAgent, session: CurrentSession, reporter: Reporter
+    ) -> None:
         self._entries: dict[int, Entry | None] = dict(enumerate(earlier))
+        self._size = size
+        self._agent = agent
         self._session = session
         self._reporter = reporter
         self._unknown_to_session: set[int] = set()
@@ -32,6 +34,10 @@ class History:
     @property
     def entries(self) -> tuple[Entry, ...]:
         return tuple(entry for entry in self._entries.values() if entry is not None)
+
+    @property
+    def next_number(self) -> int:
+        return self._next_number
 
     @property
     def first_unfilled(self) -> int:
@@ -54,8 +60,8 @@ class History:
             self._entries[number] = entry
         if number in self._unknown_to_session:
             self._unknown_to_session.remove(number)
-            if entries := _for_model([entry]):
-                self._session.send(AddHistory(entries))
+            if _says_something(entry):
+                self._session.send(AddHistory((entry,)))
 
     def drop(self, number: int) -> None:
         self._entries.pop(number, None)
@@ -67,20 +73,25 @@ class History:
         self.put(number, entry)
         return number
 
+    def has_entries(self, since: int) -> bool:
+        return any(self._for_model(since, inf))
+
     def seed(self, since: int, before: float = inf) -> tuple[Entry, ...]:
         """What a new session is told, of the entries numbered from ``since`` up to ``before``."""
-        return _for_model(self._newest_first(since, before))
+        fitted = fit_history(list(self._for_model(since, before)), self._size, self._agent.look_ups)
+        self._reporter.count("history_entries_shed", fitted.shed)
+        return fitted.entries
 
-    def session_changed(self) -> None:
-        self._unknown_to_session = {number for number, entry in self._entries.items() if entry is None}
+    def session_changed(self, resumed_from: int) -> None:
+        """A session that resumes another knows the entries before ``resumed_from``."""
+        unfilled = (number for number, entry in self._entries.items() if entry is None)
+        self._unknown_to_session = {number for number in unfilled if number >= resumed_from}
 
-    def _newest_first(self, since: int, before: float) -> Iterator[Entry]:
-        for number, entry in reversed(self._entries.items()):
-            if number < since:
-                return
-            if entry is not None and number < before:
+    def _for_model(self, since: int, before: float) -> Iterator[Entry]:
+        for number, entry in self._entries.items():
+            if since <= number < before and entry is not None and _says_something(entry):
                 yield entry
 
 
-def _for_model(entries: Iterable[Entry]) -> tuple[Entry, ...]:
-    return fit_history([each for each in entries if characters_in(each)][::-1], _SEED_CHARACTERS, ()).entries
+def _says_something(entry: Entry) -> bool:
+    return isinstance(entry, ToolUse) or bool(entry.text.strip())

@@ -99,6 +99,8 @@ class LiveCodec(Codec):
             remedy = "the key was refused; check GEMINI_API_KEY"
         elif code == 1011 and any(word in reason for word in ("billing", "credits")):
             remedy = "the account is out of quota or credit; check its plan and billing"
+        elif code == 1011 and "exhausted" in reason:
+            return ProviderError(f"{closed}: a rate limit was reached", retry_after=1.0)
         elif self.ready:
             # Not permanent even if a message was refused, because a new session starts with a different context.
             return ProviderError(closed)

@@ -13,10 +13,12 @@ from typing import Any
 import attrs
 import trio
 
-from brisvox._types.entries import Entry
+from brisvox._types.entries import CallerTurn, Entry
 from brisvox._types.tools import Tool
 from brisvox.testing._caller import ScriptedCaller
+from brisvox.testing._gemini import GeminiSession
 from brisvox.testing._script import CallTool, Empty, Fail, Hang, Item, Reply, Say
+from brisvox.testing._wire import WireSession
 from brisvox.testing.faults._scenario import Answer, Cue, Use
 
 TAGS = string.ascii_uppercase + "!$%&*+<=>?@^~|"
@@ -38,6 +40,10 @@ class MadeResponse:
     at: float
     text: str
     answer: Answer
+    scripted: bool = False
+    """It is one of the scenario's own, so any fault in it is the scenario's doing."""
+    unheard: bool = False
+    """It was never meant to answer the caller."""
 
 
 @attrs.define
@@ -56,26 +62,46 @@ class Doubles:
     def __init__(self, answers: Iterable[Answer], cue: Callable[[Cue], None]) -> None:
         self.answers = deque(answers)
         self.made: list[MadeResponse] = []
+        self.notices: list[MadeResponse] = []
+        self.tags_used = 0
         self.runs: list[ToolRun] = []
         self.faults: list[str] = []
         """Those that have come to pass."""
         self._uses: list[Use] = []
         self._cue = cue
 
-    def reply(self, _: tuple[Entry, ...]) -> Reply:
+    def reply(self, conversation: tuple[Entry, ...], session: WireSession, *, hangs: bool) -> Reply:
         """The script, for any number of services."""
-        answer = self.answers.popleft() if self.answers else Answer()
-        tag = TAGS[len(self.made) % len(TAGS)]
-        text = " ".join(f"{tag}{number % 10}" for number in range(answer.words))
-        self.made.append(MadeResponse(trio.current_time(), text, answer))
-        self._uses += answer.uses
+        now = trio.current_time()
         self._cue("response")
+        if hangs:
+            self.made.append(MadeResponse(now, "", Answer(words=0, end="hangs"), unheard=True))
+            return Hang()
+        if isinstance(session, GeminiSession) and _answers_only_a_sound(conversation):
+            self.made.append(MadeResponse(now, "", Answer(words=0), unheard=True))
+            self.faults.append("sound declined")
+            return Empty()
+        scripted = bool(self.answers)
+        answer = self.answers.popleft() if scripted else Answer()
+        text = self._words(answer.words)
+        self.made.append(MadeResponse(now, text, answer, scripted=scripted))
+        self._uses += answer.uses
         if answer.end != "completed":
             self.faults.append(f"response {answer.end}")
         elif not (text or answer.uses):
             self.faults.append("response empty")
         calls = (CallTool(use.name, use.arguments) for use in answer.uses)
         return (self._speech(text, answer), *calls, *_ENDS[answer.end])
+
+    def notice(self, words: int) -> str:
+        """The words of a clip for the application to play."""
+        self.notices.append(MadeResponse(trio.current_time(), self._words(words), Answer(words=words)))
+        return self.notices[-1].text
+
+    def _words(self, count: int) -> str:
+        tag = TAGS[self.tags_used % len(TAGS)]
+        self.tags_used += bool(count)
+        return " ".join(f"{tag}{number % 10}" for number in range(count))
 
     def _speech(self, text: str, answer: Answer) -> Item:
         if not text:
@@ -113,6 +139,10 @@ class Doubles:
             run.end = trio.current_time()
         run.outcome = "succeeded"
         return [run.token, result]
+
+
+def _answers_only_a_sound(conversation: tuple[Entry, ...]) -> bool:
+    return conversation[-1:] == (CallerTurn(""),)
 
 
 @attrs.frozen

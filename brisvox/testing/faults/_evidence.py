@@ -4,6 +4,7 @@ from bisect import bisect
 from functools import cached_property
 from itertools import accumulate
 from math import inf
+from typing import NamedTuple
 
 import attrs
 
@@ -22,10 +23,28 @@ LOST_MARK = 2.0
 """For how long the engine takes a missing mark to mean "not played yet"."""
 UNCLEARABLE = 0.04
 """What may be on its way down a line that cannot clear: two frames."""
+HELLO = "......"
+PIN = "4321"
+EARLIER_NAME = "#1#"
+EARLIER_ACTION = "#2#"
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+
+
+class LastingFault(NamedTuple):
+    action: Action
+    service: int
+    start: float
+    end: float
 
 
 @attrs.frozen
 class CallerInput:
+    """Words of the caller's."""
+
     text: str
     start: float
     end: float
@@ -33,32 +52,62 @@ class CallerInput:
     last: bool = False
     """It is the question that follows the scenario's steps."""
 
+    @property
+    def hello(self) -> bool:
+        return self.text == HELLO
+
 
 @attrs.define
 class PlayedUtterance:
     made: MadeResponse
-    wire: Wire
+    wire: Wire | None
+    """None for a clip of the application's."""
     item: Item
     played: str = ""
+    """Its words, as far as they have played. What was played twice around a cough counts once."""
     times: list[float] = attrs.Factory(list)
     """When each character played."""
+    first_run: str = ""
+    """What played before any cough stopped it."""
+    runs: int = 0
 
     @property
     def seconds(self) -> float:
         return len(self.played) * LETTER
 
+    def add_run(self, run: list[tuple[float, str]], may_skip: int) -> None:
+        """A later run should go on from about where the last one stopped."""
+        text = "".join(character for _, character in run)
+        starts = range(len(self.played) + may_skip, -1, -1)
+        start = next((start for start in starts if self.made.text.startswith(text, start)), None)
+        if start is None or not may_skip:
+            self.played += text
+        else:
+            self.played = self.made.text[: max(len(self.played), start + len(text))]
+        self.first_run = self.first_run if self.runs else text
+        self.times += [at for at, _ in run]
+        self.runs += 1
+
 
 @attrs.frozen(kw_only=True, slots=False)
 class Evidence:
+    """What happened in one generated call. Times are on its mock clock."""
+
     scenario: Scenario
     agent: Agent
     options: CallOptions
     steps: list[tuple[float, Step]]
     """Those that were carried out, with their times."""
     turns: list[CallerInput]
+    coughs: list[Span]
+    keys: list[tuple[float, str]]
+    collected: list[str]
     doubles: Doubles
     caller: CarrierCaller
     wires: list[Wire]
+    faults: list[LastingFault]
+    connects: list[list[float]]
+    """For each service."""
     refusals: list[str]
     events: list[CallEvent]
     report: CallReport
@@ -71,6 +120,20 @@ class Evidence:
 
     def done(self, *actions: Action) -> list[tuple[float, Step]]:
         return [(at, step) for at, step in self.steps if step.action in actions]
+
+    def spans(self, *actions: Action) -> list[Span]:
+        return [Span(at, at + step.size) for at, step in self.done(*actions)]
+
+    def coughed_after(self, time: float) -> bool:
+        return any(cough.end + self.lag >= time for cough in self.wordless)
+
+    @cached_property
+    def wordless(self) -> list[Span]:
+        """The coughs, and speech of which so little reached a provider that it reported no words."""
+        transcripts = [told for wire in self.wires for told in wire.transcripts]
+        last_empty = max((told.at for told in transcripts if not told.text), default=-inf)
+        unread = (turn for turn in self.turns if not any(turn.text[0] in told.text for told in transcripts))
+        return self.coughs + [Span(each.start, each.end) for each in unread if not each.typed and each.end < last_empty]
 
     @cached_property
     def played(self) -> list[tuple[float, str]]:
@@ -87,13 +150,32 @@ class Evidence:
     def utterances(self) -> dict[str, PlayedUtterance]:
         made = {made.text[:1]: made for made in self.doubles.made}
         found = {item.tag: PlayedUtterance(made[item.tag], wire, item) for wire in self.wires for item in wire.items}
-        current = None
-        for at, character in self.played:
-            current = found.get(character) if character in TAGS else current
-            if current is not None:
-                current.played += character
-                current.times.append(at)
+        for notice in self.doubles.notices:
+            tag = notice.text[0]
+            began = next((at for at, character in self.played if character == tag), inf)
+            found[tag] = PlayedUtterance(notice, None, Item("", began, tag, len(notice.text) * LETTER, notice.at))
+        for tag, run in self._runs():
+            if (utterance := found.get(tag)) is not None:
+                coughed = self.coughed_after(min(utterance.item.arrived, utterance.made.at))
+                utterance.add_run(run, round(self.too_much / LETTER) + 2 if coughed else 0)
         return found
+
+    def _runs(self) -> list[tuple[str, list[tuple[float, str]]]]:
+        """The characters, divided where the tag changes, and where an interruption came between two of them."""
+        runs: list[tuple[str, list[tuple[float, str]]]] = []
+        tag = ""
+        previous = -inf
+        for index, (at, character) in enumerate(self.played):
+            stopped = at - previous > 0.25 and any(previous - self.too_much <= cut <= at for cut in self.interruptions)
+            ahead = "".join(character for _, character in self.played[index : index + 2])
+            named = ahead.lstrip()[:1] if stopped else character
+            if stopped or (named in TAGS and named != tag):
+                tag = named if named and named in TAGS else tag
+                runs.append((tag, []))
+            if runs:
+                runs[-1][1].append((at, character))
+            previous = at
+        return runs
 
     @cached_property
     def interruptions(self) -> list[float]:
@@ -104,7 +186,14 @@ class Evidence:
     def last_wire(self) -> Wire | None:
         """The session that answered the last question, by when all else should have been settled."""
         asked = next((turn.end for turn in self.turns if turn.last), inf)
-        return next((each.wire for each in self.utterances.values() if each.played and each.made.at > asked), None)
+        answers = (each for each in self.utterances.values() if each.played and each.made.at > asked and each.wire)
+        return next((each.wire for each in answers), None)
+
+    @cached_property
+    def lag(self) -> float:
+        """The longest that the caller's sound can take to show in what a session reports, short of its loss."""
+        held_up = sum(step.size for _, step in self.done("stall", "stop_reading", "latency"))
+        return 2 * FRAME + self.scenario.latency + held_up
 
     @cached_property
     def too_much(self) -> float:
@@ -118,27 +207,3 @@ class Evidence:
         late += max((step.size / 2 for _, step in self.done("late_marks")), default=0)
         late += LOST_MARK if self.done("lose_marks") else 0
         return LETTER + self.scenario.playout_delay + (late if self.scenario.marks else 0)
-
-
-def patience(scenario: Scenario, agent: Agent, options: CallOptions) -> float:
-    """The longest that a caller may wait for an answer: two seconds, and what each of the faults may cost."""
-    response = options.response_timeout or 8.0
-    tool = max((tool.timeout or options.tools.timeout for tool in agent.tools), default=0)
-    round_trip = 2 * scenario.latency + 0.25
-    reconnect = round_trip + min(5.0, options.reconnect_backoff * 2**options.reconnects)
-    costs: dict[Action, float] = {
-        "mute": 4 + 3.25 * response + reconnect,  # the end of a turn, its response and the retry all time out
-        "hang_connect": options.connect_timeout + 2 * reconnect,
-        "refuse_connects": 3 * reconnect,
-        "lose_marks": LOST_MARK,
-        **dict.fromkeys(("drop", "drop_newest", "go_away", "lose_account"), reconnect),
-        **dict.fromkeys(("hand_off", "change_voice", "update"), reconnect),
-        **dict.fromkeys(("hang_up", "transfer", "transfer_fails"), options.goodbye_timeout + 2.5),
-    }
-    total = 2 + round_trip + sum(costs.get(step.action, step.size) for step in scenario.steps)
-    for answer in scenario.answers:
-        total += round_trip + answer.delay + answer.stall + (tool if answer.uses else 0)
-        total += answer.words * 3 * LETTER / min(1.0, answer.speed)
-        if answer.end != "completed" or not (answer.words or answer.uses):
-            total += response + reconnect
-    return total

@@ -1,46 +1,74 @@
 """The checks on what was heard: by the caller, by the report, and by each session."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from math import inf
 
 from brisvox._types.entries import AgentTurn, CallerTurn
 from brisvox.testing.faults._doubles import LETTER
-from brisvox.testing.faults._evidence import LOST_MARK, UNCLEARABLE, Evidence, PlayedUtterance
+from brisvox.testing.faults._evidence import (
+    EARLIER_ACTION,
+    EARLIER_NAME,
+    FRAME,
+    LOST_MARK,
+    UNCLEARABLE,
+    Evidence,
+    PlayedUtterance,
+)
 from brisvox.testing.faults._wires import Wire
 
 _WORD = 3 * LETTER  # a text is cut between words
-_YOUNG, _STRIKES = 5.0, 3  # after so many sessions die so young, the history is suspected and may be left out
+# After this many sessions have died this young, over this long, the history is suspected and may be left out.
+_STRIKES = 3
+_YOUNG = 5.0
+_LAST_RESORT = 10.0
 
 
 def stale_audio(call: Evidence) -> Iterator[str]:
+    """Audio may go on after an interruption only if that was a cough, and only once the cough is over."""
     tail = 0.0 if call.scenario.clear else UNCLEARABLE + call.scenario.playout_delay
     for tag, utterance in call.utterances.items():
         if not utterance.made.text.startswith(utterance.played):
             yield f"{utterance.made.text!r} was played as {utterance.played!r}"
         for at in call.interruptions:
-            if utterance.item.arrived < at and utterance.times and utterance.times[-1] > at + tail + 1e-3:
-                yield f"{tag} still played at {utterance.times[-1]:.2f}, after the interruption at {at:.2f}"
+            resumed = next((time for time in utterance.times if time > at + tail + 1e-3), None)
+            if utterance.item.arrived < at and resumed is not None and not _was_only_a_cough(call, at, resumed):
+                yield f"{tag} still played at {resumed:.2f}, after the interruption at {at:.2f}"
                 break
+
+
+def _was_only_a_cough(call: Evidence, interrupted: float, resumed: float) -> bool:
+    coughed = any(cough.start < interrupted + FRAME and cough.end < resumed for cough in call.wordless)
+    said = (told for wire in call.wires for told in wire.placed_transcripts if told.text)
+    turns = [turn for turn in call.turns if interrupted - FRAME < turn.end and turn.start < resumed]
+    typed = any(turn.typed and turn.start + call.lag < resumed for turn in turns)
+    return (
+        coughed and not typed and not any(t.text[0] in told.text and told.at < resumed for told in said for t in turns)
+    )
 
 
 def truncation(call: Evidence) -> Iterator[str]:
     for tag, utterance in call.utterances.items():
-        wire, heard = utterance.wire, utterance.seconds
+        if (wire := utterance.wire) is None:
+            continue
+        cut_at = next((at for at in call.interruptions if at > utterance.item.arrived), inf)  # a tie has no order
+        began_after_cough = bool(utterance.times) and utterance.times[0] > cut_at + call.too_much
+        heard = 0.0 if began_after_cough else len(utterance.first_run) * LETTER
         cuts = [seconds for item_id, seconds in wire.truncations if item_id == utterance.item.id]
         if cuts and not heard - call.too_little <= min(cuts) <= heard + call.too_much:
             yield f"{tag} was truncated at {min(cuts):.2f} s, but {heard:.2f} s played"
         if wire.can_truncate and not cuts and utterance.item.seconds > heard + call.too_much + 0.02:
-            moments = [at for at in call.interruptions if at > utterance.item.arrived]  # a tie has no order
-            later = (each for each in call.utterances.values() if each.made.at > utterance.made.at)
-            moments += [each.times[0] for each in later if each.times]
-            if moments and min(moments) + 1e-3 < min(wire.closed_at, wire.impaired_at):
+            later = (each for each in call.utterances.values() if each.made.at > utterance.made.at and each.wire)
+            moment = min([cut_at, *(each.times[0] for each in later if each.times)])
+            if moment + 1e-3 < min(wire.closed_at, wire.impaired_at):
                 yield f"{tag} was not truncated, though only {heard:.2f} of its {utterance.item.seconds:.2f} s played"
 
 
 def history(call: Evidence) -> Iterator[str]:
     spoken = [entry.text for entry in call.report.transcript if isinstance(entry, AgentTurn) and entry.text]
     yield from _agent_words(call, "the report", spoken, list(call.utterances.values()))
-    order = [call.utterances[text[0]].made.at for text in spoken if text[0] in call.utterances]
+    heard = (call.utterances.get(tag) for tag in dict.fromkeys(text[0] for text in spoken))
+    order = [each.times[0] for each in heard if each is not None and each.times]
     if order != sorted(order):
         yield f"the report has the agent's turns out of order: {spoken}"
     said = "".join(entry.text for entry in call.report.transcript if isinstance(entry, CallerTurn))
@@ -48,19 +76,23 @@ def history(call: Evidence) -> Iterator[str]:
 
 
 def seeds(call: Evidence) -> Iterator[str]:
-    young = 0
+    early_deaths: list[float] = []
     for number, wire in enumerate(call.wires):
-        name, earlier = f"session {number + 1}", call.wires[:number]
-        began = (
-            wire.responses[0] if wire.responses and young < _STRIKES and wire.responses[0] < wire.impaired_at else None
+        name = f"session {number + 1}"
+        earlier = call.wires[:number]
+        suspected = len(early_deaths) >= _STRIKES and (
+            call.options.reconnects is not None or early_deaths[-1] >= call.steps[0][0] + _LAST_RESORT
         )
+        began = bool(wire.responses) and wire.responses[0] < wire.impaired_at and not suspected
         due = [each for each in call.utterances.values() if began and each.wire in earlier and _over(call, each, wire)]
         yield from _agent_words(call, name, [told.text for told in wire.told if told.role == "agent"], due)
         yield from _caller_words(call, name, wire.caller_text, earlier if began and wire is call.last_wire else [])
+        for fact in (EARLIER_NAME, EARLIER_ACTION) if began and call.scenario.long_history else ():
+            if not any(fact in told.text for told in wire.told):
+                yield f"{name} lacks {fact} from the start of the history"
         served_from = wire.told[0].at if wire.told else wire.session.opened_at
-        young += wire.closed_at < served_from + _YOUNG and (
-            wire.impaired_at <= wire.closed_at or bool(call.done("go_away"))
-        )
+        if wire.closed_at < served_from + _YOUNG and (wire.impaired_at <= wire.closed_at or call.done("go_away")):
+            early_deaths.append(wire.closed_at)
 
 
 def _over(call: Evidence, utterance: PlayedUtterance, wire: Wire) -> bool:
@@ -71,20 +103,27 @@ def _over(call: Evidence, utterance: PlayedUtterance, wire: Wire) -> bool:
 
 def _agent_words(call: Evidence, holder: str, texts: list[str], due: list[PlayedUtterance]) -> Iterator[str]:
     """``texts`` hold nothing that did not play, and all that did of the utterances that are ``due``."""
-    held = {text[0]: text for text in texts}
-    if len(held) < len(texts):
-        yield f"{holder} has one of the agent's turns twice: {texts}"
-    for tag, text in held.items():
+    held: dict[str, list[str]] = defaultdict(list)
+    for text in texts:
+        held[text[0]].append(text)
+    for tag, pieces in held.items():
         utterance = call.utterances.get(tag)
-        if utterance is None or not utterance.made.text.startswith(text):
+        text = " ".join(pieces)
+        # What a cough cut in two is two entries, of which the session that made the first is told only the second.
+        divided = utterance is not None and call.coughed_after(min(utterance.made.at, utterance.item.arrived))
+        if len(pieces) > 1 and not divided:
+            yield f"{holder} has one of the agent's turns twice: {texts}"
+        elif utterance is None or not all(piece in utterance.made.text for piece in pieces):
             yield f"{holder} has {text!r}, which the model never said"
+        elif not (divided or utterance.made.text.startswith(text)):
+            yield f"{holder} has {text!r}, which is not how the model began"
         elif len(text) * LETTER > utterance.seconds + call.too_much + 1e-6:
             yield f"{holder} has {text!r}, but only {utterance.played!r} played"
     for utterance in due:
-        text = held.get(utterance.item.tag, "")
+        text = " ".join(held.get(utterance.item.tag, ()))
         # Words that come after their audio may come after the cut, and there is then nothing to take them from.
         known = utterance.made.answer.transcript != "last" or (
-            utterance.times and utterance.item.text_arrived < utterance.times[-1]
+            utterance.times and utterance.item.text_arrived < utterance.times[len(utterance.first_run) - 1]
         )
         if known and len(text) * LETTER < utterance.seconds - call.too_little - _WORD:
             yield f"{holder} has {text!r}, but {utterance.played!r} played"
@@ -92,9 +131,9 @@ def _agent_words(call: Evidence, holder: str, texts: list[str], due: list[Played
 
 def _caller_words(call: Evidence, holder: str, text: str, sources: list[Wire]) -> Iterator[str]:
     """``text`` holds nothing twice, and every turn that one of ``sources`` transcribed."""
-    held = Counter(text)
+    held = Counter(text.replace("[keypad]", ""))
     transcribed = {letter for wire in sources for told in wire.placed_transcripts for letter in told.text}
-    for turn in call.turns:
+    for turn in (turn for turn in call.turns if not turn.hello):
         letter = turn.text[0]
         if held[letter] > len(turn.text):
             yield f"{holder} has the caller's {turn.text!r} twice: {text!r}"

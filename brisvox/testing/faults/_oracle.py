@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from math import inf
 
+from brisvox._types.events import DigitsPressed
 from brisvox.testing.faults._doubles import TAGS, ToolRun
 from brisvox.testing.faults._event_checks import event_order
-from brisvox.testing.faults._evidence import FRAME, UNCLEARABLE, CallerInput, Evidence, patience
+from brisvox.testing.faults._evidence import PIN, UNCLEARABLE, Evidence
 from brisvox.testing.faults._history_checks import history, seeds, stale_audio, truncation
+from brisvox.testing.faults._silence_checks import dead_air, silent_hang_up, unanswered
 
 HARMLESS_RACES = ("response_cancel_not_active", "response_cancel_not_found", "conversation_already_has_active_response")
 """A response began or ended while the engine's message was on its way."""
+_TONE = 3.0
 _AHEAD = 0.5  # the most audio that may wait at a far end that can clear
 
 
@@ -75,70 +78,61 @@ def _may_repeat(call: Evidence, first: ToolRun, at: float) -> bool:
     return any(each.seconds >= each.item.seconds - call.too_much - 0.02 for each in replies)
 
 
-def dead_air(call: Evidence) -> Iterator[str]:
-    longest = patience(call.scenario, call.agent, call.options)
-    debts = [(0.0, 0.0, "the start of the call")] if call.agent.greeting else []
-    debts += [(turn.start, turn.end, f"the caller's {turn.text!r}") for turn in call.turns if _audible(call, turn)]
-    debts += [(run.start, run.start, f"the call of {run.tool.spec.name}") for run in call.doubles.runs]
-    debts += [(at, at, "the application's reply") for at, _ in call.done("reply")]
-    # Gemini may choose to say nothing, and a model that has used up its tool rounds is asked only once more.
-    declined = [
-        made.at
-        for made in call.doubles.made
-        if "gemini" in call.scenario.services
-        and not made.text
-        and not made.answer.uses
-        and made.answer.end == "completed"
-    ]
-    for start, end, what in debts:
-        spoke = (
-            each.times[0] for each in call.utterances.values() if each.times and each.item.arrived >= start - FRAME
-        )
-        relieved = [
-            *spoke,
-            *(at for at in declined if at >= start - FRAME),
-            *(t.start for t in call.turns if t.start > start),
-        ]
-        if min([*relieved, call.ended_at]) > end + longest:
-            yield f"nothing was said for {longest:.1f} s after {what} at {end:.2f}"
-
-
 def closing(call: Evidence) -> Iterator[str]:
     """A transfer or a hang-up takes effect in time. A transfer goes first, and a hang-up follows if it fails."""
-    allowed = call.options.goodbye_timeout + 1e-3
+
+    def late(since: float, happened: float) -> bool:
+        """The agent's speech is waited for, and the closing tone takes a moment."""
+        allowed = call.options.goodbye_timeout + _TONE
+        for stretch in call.caller.stretches:
+            if stretch.start <= since + allowed:
+                since = max(since, stretch.end + call.too_little)
+        return happened > since + allowed
+
     attempt = next(iter(call.caller.transfers), None)
     if len(call.caller.transfers) > 1:
         yield f"the carrier was asked for {len(call.caller.transfers)} transfers"
     for at, _ in call.done("transfer", "transfer_fails")[:1]:
-        if min(call.ended_at, attempt.start if attempt else inf) > at + allowed:
-            yield f"the carrier had not been asked {allowed:.0f} s after the transfer at {at:.2f}"
+        if late(at, min(call.ended_at, attempt.start if attempt else inf)):
+            yield f"the carrier was not asked in time for the transfer at {at:.2f}"
     if attempt and attempt.succeeded and call.ended_at > attempt.end + 1e-3:
         yield f"the line was still open after the transfer at {attempt.end:.2f}"
     for at, _ in call.done("hang_up")[:1]:
         waiting_for_transfer = call.done("transfer", "transfer_fails") and attempt is None
-        if not waiting_for_transfer and call.ended_at > max(at, attempt.end if attempt else at) + allowed:
-            yield f"the line was still open {allowed:.0f} s after the hang-up at {at:.2f}"
+        if not waiting_for_transfer and late(max(at, attempt.end if attempt else at), call.ended_at):
+            yield f"the line stayed open too long after the hang-up at {at:.2f}"
 
 
-def _audible(call: Evidence, turn: CallerInput) -> bool:
-    """Whether the engine has to notice a turn. Unless a session reports it, speech over the agent could be echo."""
-    if turn.typed or any(turn.text[0] in told.text for wire in call.wires for told in wire.transcripts):
-        return True
-    if call.agent.protect_greeting or not call.agent.interruptible:
-        return turn.last
-    for at, _ in call.done("transfer", "transfer_fails")[:1]:  # the caller is muted until the carrier has answered
-        if turn.end > at - FRAME and all(turn.start < attempt.end for attempt in call.caller.transfers):
-            return False
-    unreported = call.scenario.turns == "server" and call.done("mute")
-    return (
-        not (
-            unreported
-            and any(
-                at > turn.start - call.too_little - FRAME * 2 and at < call.turns[-1].start for at, _ in call.played
-            )
-        )
-        or turn.last
-    )
+def keypad(call: Evidence) -> Iterator[str]:
+    """A PIN reaches whoever asked for it and nobody else. Other keys reach the application."""
+    pressed = [event.digits for event in call.events if isinstance(event, DigitsPressed)]
+    if call.collected not in ([], [PIN]):
+        yield f"the caller typed {PIN}, and the application collected {call.collected}"
+    if PIN in pressed or any(f"] {PIN}" in told.text for wire in call.wires for told in wire.told):
+        yield "the PIN went to the events or to the model"
+    others = [digits for _, digits in call.keys if digits != PIN]
+    if call.last_wire and pressed != others and PIN not in pressed:
+        yield f"the caller pressed {others}, and the application got {pressed}"
+
+
+def retries(call: Evidence) -> Iterator[str]:
+    """A service that is down is not hammered, and one that names a wait is left alone for that long."""
+    for fault in call.faults:
+        if any(other is not fault and other.service == fault.service for other in call.faults):
+            continue
+        connects = [at for at in call.connects[fault.service] if fault.start <= at < fault.end - 1e-6]
+        wires = [wire for wire in call.wires if wire.service == fault.service]
+        requests = [at for wire in wires for at in wire.requests if fault.start <= at < fault.end - 1e-6]
+        # A hand-off, a dropped session or a refusal that named no wait may each cost one attempt more.
+        allowance = len(call.steps) + sum(made.scripted for made in call.doubles.made) // 2
+        if fault.action == "announced_outage" and len(connects) > 1 + len(
+            call.done("hand_off", "change_voice", "update")
+        ):
+            yield f"{len(connects)} connects came before the end of the wait that began at {fault.start:.2f}"
+        elif fault.action == "rate_limit" and wires and wires[0].can_truncate and len(requests) > allowance + 1:
+            yield f"{len(requests)} requests came before the end of the rate limit that began at {fault.start:.2f}"
+        elif len(connects) > allowance + 6 + (min(fault.end, call.ended_at) - fault.start) / 2:
+            yield f"{len(connects)} connects came during the {fault.action} that began at {fault.start:.2f}"
 
 
 def refusals(call: Evidence) -> Iterator[str]:
@@ -151,7 +145,7 @@ def bounds(call: Evidence) -> Iterator[str]:
     ahead = (_AHEAD if call.scenario.clear else UNCLEARABLE) + call.scenario.playout_delay + 0.01
     if (queued := max((chunk.due + chunk.seconds - chunk.at for chunk in call.caller.chunks), default=0)) > ahead:
         yield f"{queued:.2f} s of audio was queued at the caller's end"
-    if len(call.doubles.made) > len(TAGS):
+    if call.doubles.tags_used > len(TAGS) or len(call.doubles.made) > 2 * len(TAGS):
         yield f"the model was made to respond {len(call.doubles.made)} times"
     for wire in call.wires:
         session = wire.session
@@ -171,14 +165,24 @@ def leftovers(call: Evidence) -> Iterator[str]:
 
 
 def ending(call: Evidence) -> Iterator[str]:
-    reason, error = call.report.end_reason, call.report.error
-    failures = len(call.done("drop", "drop_newest", "mute", "go_away", "stop_reading", "latency"))
-    failures += 2 * len(call.done("hang_connect")) + 3 * len(call.done("refuse_connects"))
-    failures += sum(fault.startswith("response") for fault in call.doubles.faults)
+    reason = call.report.end_reason
     if reason in ("internal_error", None):
-        yield f"the call ended with {reason}: {error}"
-    elif reason == "provider_failed" and failures <= call.options.reconnects and not call.done("lose_account"):
-        yield f"the engine gave up after at most {failures} failures: {error}"
+        yield f"the call ended with {reason}: {call.report.error}"
+    if reason != "provider_failed" or call.options.reconnects is not None:
+        return
+    setbacks = [at for at, _ in call.steps] + [made.at for made in call.doubles.made if made.scripted]
+    first = min(setbacks, default=inf)
+    # A service that has gone for good, or says that it will be back too late, is not waited for.
+    hopeless = {
+        fault.service
+        for fault in call.faults
+        if fault.action in ("lose_account", "announced_outage", "rate_limit")
+        and fault.end + 1 > first + call.options.recovery_timeout
+    }
+    if len(hopeless) < len(call.scenario.services) and call.ended_at < first + call.options.recovery_timeout:
+        yield f"the engine gave up {call.ended_at - first:.1f} s after the first fault: {call.report.error}"
+    if untried := [name for name, connects in zip(call.scenario.services, call.connects, strict=True) if not connects]:
+        yield f"the engine gave up without trying {untried}"
 
 
 CHECKS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
@@ -189,6 +193,10 @@ CHECKS: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     tool_answers,
     side_effects,
     dead_air,
+    unanswered,
+    silent_hang_up,
+    keypad,
+    retries,
     closing,
     event_order,
     refusals,

@@ -9,7 +9,10 @@ from brisvox.errors import ConfigError
 
 Service = Literal["openai", "gemini"]
 Cue = Literal["step", "response", "tool", "session"]
-CallerAction = Literal["speak", "type", "stall", "late_marks", "lose_marks", "congest", "leave", "line_drops"]
+CallerAction = Literal[
+    "speak", "insist", "cough", "type", "press", "stall", "late_marks", "lose_marks", "congest", "leave", "line_drops"
+]
+LastingAction = Literal["outage", "announced_outage", "rate_limit", "go_deaf", "hang_responses"]
 ServiceAction = Literal[
     "drop",
     "drop_newest",
@@ -24,9 +27,19 @@ ServiceAction = Literal[
     "late_event",
 ]
 ApplicationAction = Literal[
-    "reply", "note", "hand_off", "change_voice", "update", "hang_up", "transfer", "transfer_fails", "cancel"
+    "reply",
+    "play",
+    "ask_pin",
+    "note",
+    "hand_off",
+    "change_voice",
+    "update",
+    "hang_up",
+    "transfer",
+    "transfer_fails",
+    "cancel",
 ]
-Action = CallerAction | ServiceAction | ApplicationAction
+Action = CallerAction | LastingAction | ServiceAction | ApplicationAction
 Ending = Literal["completed", "failed", "incomplete", "hangs", "never_starts"]
 
 MAX_STEPS = 24  # each may need a letter of its own, and so does the last question
@@ -100,6 +113,10 @@ class Scenario(_Brief):
     playout_delay: float = 0.0
     latency: float = 0.0
     transcript_delay: float = 0.0
+    noise: bool = False
+    suppress_silence: bool = False
+    long_history: bool = False
+    """The call begins with an earlier one's history, which is past every limit."""
     seed: int = 0
 
     def conditions(self) -> Iterator[str]:
@@ -112,5 +129,8 @@ class Scenario(_Brief):
             "playout delay": self.playout_delay,
             "provider latency": self.latency,
             "late transcripts": self.transcript_delay,
+            "line noise": self.noise,
+            "silence suppression": self.suppress_silence,
+            "long history": self.long_history,
         }
         yield from (name for name, holds in optional.items() if holds)

@@ -17,6 +17,7 @@ from brisvox.testing.faults._evidence import Evidence
 from brisvox.testing.faults._oracle import BrokenPromise, judge
 from brisvox.testing.faults._runner import ScenarioRunner
 from brisvox.testing.faults._scenario import Scenario
+from brisvox.testing.faults._silence_checks import longest_silence
 from brisvox.testing.faults._strategies import Examples, scenarios
 
 QUICK_DEADLINES = CallOptions(
@@ -27,10 +28,12 @@ QUICK_DEADLINES = CallOptions(
     tools=ToolLimits(timeout=1.0, grace=2.0),
 )
 """Short enough for a call of a few seconds to run into each of them."""
+LONGEST_SILENCE_MS = "longest silence, in ms"
+_DEFAULTS = CallOptions()
 _MAX_ROUNDS = 5000  # of Trio's loop, at one instant
 
 
-def check_scenario(scenario: Scenario, agent: Agent, options: CallOptions = QUICK_DEADLINES) -> Evidence:
+def check_scenario(scenario: Scenario, agent: Agent, options: CallOptions = _DEFAULTS) -> Evidence:
     """Play one call on its own mock clock, so not from inside Trio. Raises ``BrokenPromise``."""
     clock = MockClock(autojump_threshold=0)
     guard = _SpinGuard(clock)
@@ -54,11 +57,12 @@ def check_calls(
     calls: int = 100,
     seed: int = 0,
     arguments: Examples | None = None,
-    options: CallOptions = QUICK_DEADLINES,
+    options: CallOptions = _DEFAULTS,
 ) -> Counter[str]:
     """Generate and check calls. Raises ``BrokenPromise`` for the simplest one that fails.
 
-    Returns the number of ``"calls"``, and in how many of them each fault came to pass.
+    Returns the number of ``"calls"``, and in how many of them each fault came to pass. Under
+    ``"longest silence, in ms"`` is the most that any caller who was owed an answer heard nothing.
     """
     counts = Counter[str]()
 
@@ -75,6 +79,7 @@ def check_calls(
     def check(scenario: Scenario) -> None:
         call = check_scenario(scenario, agent, options)
         counts.update({"calls", *scenario.conditions(), *call.doubles.faults, *(step.action for _, step in call.steps)})
+        counts[LONGEST_SILENCE_MS] = max(counts[LONGEST_SILENCE_MS], round(1000 * longest_silence(call)[0]))
 
     check()
     return counts

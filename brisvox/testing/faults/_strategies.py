@@ -2,29 +2,40 @@
 
 from collections.abc import Mapping, Sequence
 from math import ceil, floor
-from typing import Any
+from typing import Any, get_args
 
 import attrs
 from hypothesis import strategies as st
 
 from brisvox._types.agent import Agent
 from brisvox.errors import ConfigError
-from brisvox.testing.faults._scenario import ACTIONS, Action, Answer, Scenario, Step, Use
+from brisvox.testing.faults._scenario import ACTIONS, Action, Answer, Cue, LastingAction, Scenario, Step, Use
 
 Examples = Mapping[str, Sequence[Mapping[str, Any]]]
 
 _MAX_DEPTH = 4
 _FINAL: tuple[Action, ...] = ("leave", "line_drops", "cancel", "hang_up", "transfer", "lose_account")
-_COMMON: tuple[Action, ...] = ("speak",) * 7 + ("drop",) * 2 + ("type",)
-_ACTIONS = st.sampled_from((_COMMON + tuple(action for action in ACTIONS if action not in _FINAL)) * 3 + _FINAL)
+_LASTING: tuple[Action, ...] = get_args(LastingAction)
+_COMMON: tuple[Action, ...] = ("speak",) * 7 + ("drop", "cough", "insist") * 2 + ("type",)
+_BRIEF = tuple(action for action in ACTIONS if action not in _FINAL + _LASTING)
+_ACTIONS = st.sampled_from((_COMMON + _BRIEF) * 3 + _FINAL + _LASTING)
 _WAITS = st.sampled_from([0.0, 0.0, 0.0, 0.01, 0.05, 0.1, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.3, 2.0])
+_SIZES: dict[Action, tuple[float, ...]] = {
+    "insist": (4.0, 2.5, 3.0, 8.0, 15.0),
+    **dict.fromkeys(_LASTING, (4.0, 12.0, 20.0, 28.0, 90.0)),
+}
+
+
+def _step(action: Action, wait: float, after: Cue, size: int) -> Step:
+    return Step(action, wait=wait, after=after, size=_SIZES.get(action, (0.4, 0.3, 0.6, 1.2, 2.5))[size])
+
 
 _STEPS = st.builds(
-    Step,
+    _step,
     _ACTIONS,
-    wait=_WAITS | st.integers(0, 1500).map(lambda milliseconds: milliseconds / 1000),
-    after=st.sampled_from(["step", "step", "step", "step", "response", "response", "tool", "session"]),
-    size=st.sampled_from([0.4, 0.3, 0.6, 1.2, 2.5]),
+    _WAITS | st.integers(0, 1500).map(lambda milliseconds: milliseconds / 1000),
+    st.sampled_from(["step", "step", "step", "step", "response", "response", "tool", "session"]),
+    st.integers(0, 4),
 )
 
 
@@ -44,7 +55,7 @@ def scenarios(agent: Agent, arguments: Examples | None = None) -> st.SearchStrat
         lambda pool, index, takes, crashes: Use(*pool[index], takes=takes, crashes=crashes),
         pool,
         st.integers(0, 1),
-        st.sampled_from([0.0, 0.0, 0.1, 0.5, 0.9, 1.5, 3.0]),
+        st.sampled_from([0.0, 0.0, 0.1, 0.5, 0.9, 1.5, 6.0]),
         st.sampled_from([False] * 5 + [True]),
     )
     answers = _speech()
@@ -62,6 +73,9 @@ def scenarios(agent: Agent, arguments: Examples | None = None) -> st.SearchStrat
         playout_delay=st.sampled_from([0.0, 0.0, 0.05, 0.2]),
         latency=st.sampled_from([0.0, 0.0, 0.05, 0.1, 0.3]),
         transcript_delay=st.sampled_from([0.0, 0.0, 0.0, 0.2, 1.0]),
+        noise=st.sampled_from([False] * 5 + [True]),
+        suppress_silence=st.sampled_from([False] * 5 + [True]),
+        long_history=st.sampled_from([False] * 11 + [True]),
         seed=st.integers(0, 255),
     )
 
@@ -72,7 +86,7 @@ def _speech() -> st.SearchStrategy[Answer]:
         words=st.sampled_from([2, 1, 4, 4, 8, 8, 14, 0]),
         delay=st.sampled_from([0.0, 0.0, 0.1, 0.5]),
         speed=st.sampled_from([10.0, 1000.0, 1.5, 0.8]),
-        stall=st.sampled_from([0.0] * 7 + [0.3, 1.0, 3.0]),
+        stall=st.sampled_from([0.0] * 7 + [0.3, 1.0, 3.0, 9.0]),
         transcript=st.sampled_from(["along"] * 4 + ["first", "last"]),
         end=st.sampled_from(["completed"] * 12 + ["failed", "failed", "incomplete", "hangs", "never_starts"]),
     )

@@ -49,10 +49,13 @@ class Wire:
     """Times are those of arrival, at either end."""
 
     session: WireSession
+    service: int
+    """Its place in the fail-over order."""
     closed_at: float
     impaired_at: float
     """From when it ignored messages, or read them late."""
     items: list[Item] = attrs.Factory(list)
+    requests: list[float] = attrs.Factory(list)
     responses: list[float] = attrs.Factory(list)
     speech_starts: list[float] = attrs.Factory(list)
     manual_turns: list[tuple[float, float]] = attrs.Factory(list)
@@ -66,8 +69,8 @@ class Wire:
     truncations: list[tuple[str, float]] = attrs.Factory(list)
 
     @classmethod
-    def of(cls, session: WireSession, impaired_at: float) -> "Wire":
-        wire = cls(session, inf if session.closed_at is None else session.closed_at, impaired_at)
+    def of(cls, session: WireSession, service: int, impaired_at: float) -> "Wire":
+        wire = cls(session, service, inf if session.closed_at is None else session.closed_at, impaired_at)
         wire._read_model()
         for at, message in session.delivered:
             wire._from_service(at, message)
@@ -148,6 +151,8 @@ class Wire:
             case {"item": {"type": "function_call_output", "call_id": call_id, "output": output}}:
                 self.answers.append((at, call_id))
                 self.told.append(Told(at, "other", output))
+            case {"type": "response.create"}:
+                self.requests.append(at)
             case {"type": "conversation.item.truncate", "item_id": item_id, "audio_end_ms": end}:
                 self.truncations.append((item_id, end / 1000))
             case {"clientContent": {"turns": turns}}:

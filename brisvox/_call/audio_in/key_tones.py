@@ -1,0 +1,87 @@
+"""Takes keypad tones out of the caller's audio. A carrier may leave them in, and anyone can read digits from them."""
+
+import math
+from array import array
+from functools import cache
+from operator import mul
+
+from brisvox.audio import AudioFormat, Converter, level_meter, pcm16
+
+# A key sounds one pitch from each group.
+_ROWS = 697, 770, 852, 941
+_COLUMNS = 1209, 1336, 1477, 1633
+_BLOCK = 0.01
+_SILENT = 100.0  # a frame or a block below this level holds too little of any tone to read
+_EACH = 0.12  # of a block's energy, the share that each pitch must hold
+_TOGETHER = 0.75
+
+
+class KeyToneFilter:
+    """Silences each block that is a tone, and its neighbours, which may hold the tone's start and end.
+
+    So a loud block is held back until the next has been judged.
+    """
+
+    def __init__(self, format: AudioFormat) -> None:
+        self.holding = False
+        self._format = format
+        self._size = format.size(_BLOCK)
+        self._level_of = level_meter(format)
+        self._decoder = Converter(format, pcm16(format.rate))
+        self._stride = max(1, format.rate // 8000)  # these pitches need no more samples than a phone has
+        self._unjudged = b""
+        self._previous = b""
+        self._previous_was_tone = False
+
+    def filter(self, audio: bytes) -> bytes:
+        if not self.holding and self._level_of(audio) < _SILENT:
+            return audio
+        audio = self._unjudged + audio
+        whole = len(audio) - len(audio) % self._size
+        self._unjudged = audio[whole:]
+        passed = b"".join(self._next(audio[start : start + self._size]) for start in range(0, whole, self._size))
+        self.holding = True
+        if self._previous and not self._previous_was_tone and self._level_of(audio[-self._size :]) < _SILENT:
+            return passed + self.flush()
+        return passed
+
+    def flush(self) -> bytes:
+        held = self._previous + self._unjudged
+        if self._previous_was_tone:
+            held = self._format.silence(len(held))
+        self._previous = self._unjudged = b""
+        self._previous_was_tone = self.holding = False
+        return held
+
+    def _next(self, block: bytes) -> bytes:
+        """Take a block, and return the one before it."""
+        is_tone = self._is_tone(block)
+        previous = self._format.silence(len(self._previous)) if is_tone else self._previous
+        self._previous = self._format.silence(len(block)) if is_tone or self._previous_was_tone else block
+        self._previous_was_tone = is_tone
+        return previous
+
+    def _is_tone(self, block: bytes) -> bool:
+        if self._level_of(block) < _SILENT:
+            return False
+        samples = array("h", self._decoder.convert(block))[:: self._stride].tolist()
+        energy = sum(map(mul, samples, samples)) * len(samples) / 2
+        rate = self._format.rate / self._stride
+        row = max(_power(samples, pitch, rate) for pitch in _ROWS)
+        if row < _EACH * energy:
+            return False
+        column = max(_power(samples, pitch, rate) for pitch in _COLUMNS)
+        return column >= _EACH * energy and row + column >= _TOGETHER * energy
+
+
+def _power(samples: list[int], pitch: int, rate: float) -> float:
+    sines, cosines = _waves(pitch, rate, len(samples))
+    sine: float = sum(map(mul, samples, sines))
+    cosine: float = sum(map(mul, samples, cosines))
+    return sine * sine + cosine * cosine
+
+
+@cache
+def _waves(pitch: int, rate: float, count: int) -> tuple[list[float], list[float]]:
+    angles = [math.tau * pitch * number / rate for number in range(count)]
+    return list(map(math.sin, angles)), list(map(math.cos, angles))
