@@ -1,24 +1,20 @@
 """Reports and histories as JSON. What one release stored, every later release must open whole."""
 
+import codecs
 import json
 from collections.abc import Iterable
-from datetime import datetime
-from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
-import cattrs
 import msgspec
-from cattrs.strategies import configure_tagged_union
 
-from brisvox._types.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
+from brisvox._types.entries import Entry
 from brisvox._types.report import CallReport
-from brisvox._types.strict import strict_converter, structure
+from brisvox._types.stored_values import explain, from_stored, stored_fields, to_stored
 from brisvox.errors import ConfigError
 
+T = TypeVar("T")
 VERSION = 1
-MAX_SIZE = 64 * 1024 * 1024
-_TAGS = {CallerTurn: "caller", AgentTurn: "agent", ToolUse: "tool", Note: "note"}
 
 
 @attrs.frozen
@@ -26,54 +22,72 @@ class _History:
     transcript: tuple[Entry, ...]
 
 
-@cache
-def _converter() -> cattrs.Converter:
-    converter = strict_converter()
-    converter.register_unstructure_hook(datetime, datetime.isoformat)
-    converter.register_structure_hook(datetime, lambda text, _: datetime.fromisoformat(text))
-    configure_tagged_union(Entry, converter, tag_generator=_TAGS.__getitem__, tag_name="type")
-    return converter
+class _Header(msgspec.Struct):
+    format: str | None = None
+    version: float | str | None = None
 
 
-def _dump(kind: str, value: object) -> str:
-    fields = {"format": f"brisvox.{kind}", "version": VERSION, **_converter().unstructure(value)}
+# A history may be taken from a report, whose other fields are then skipped.
+_SHAPES = {
+    _History: msgspec.defstruct("History", stored_fields(_History), bases=(_Header,), kw_only=True),
+    CallReport: msgspec.defstruct(
+        "Report", stored_fields(CallReport), bases=(_Header,), kw_only=True, forbid_unknown_fields=True
+    ),
+}
+
+
+def _dump(kind: str, value: _History | CallReport) -> str:
+    fields = {"format": f"brisvox.{kind}", "version": VERSION, **to_stored(value, type(value))}
     # Typed text can hold half a surrogate pair, which no file could be written with.
-    return json.dumps(fields, ensure_ascii=False, indent=2).encode(errors="replace").decode()
+    data = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+    _decode(data, type(value), f"this {kind} cannot be saved")  # so nothing is ever saved that would not open
+    return msgspec.json.format(data, indent=2).decode()
 
 
-def _parse(stored: str | bytes, kinds: tuple[str, ...]) -> dict[str, Any]:
-    what = f"a saved {kinds[0]}"
-    if len(stored) > MAX_SIZE:
-        raise ConfigError(f"{what} may be at most {MAX_SIZE >> 20} MiB")
+def _decode(data: bytes, into: type, complaint: str) -> Any:
+    """Reading stops at the first fault, and builds nothing that has no place in the result."""
     try:
-        text = stored.decode() if isinstance(stored, bytes) else stored
-        fields = msgspec.json.decode(text.removeprefix("\ufeff"), type=dict[str, Any])
+        return msgspec.json.decode(data, type=_SHAPES[into])
+    except msgspec.DecodeError as error:
+        raise ConfigError(f"{complaint}: {explain(error)}") from None
+
+
+def _load(stored: str | bytes, kinds: tuple[str, ...], into: type[T]) -> T:
+    what = f"a saved {kinds[0]}"
+    try:
+        data = (stored.encode() if isinstance(stored, str) else stored).removeprefix(codecs.BOM_UTF8)
+        data.decode()  # msgspec does not check the text that it skips
+        header = msgspec.json.decode(data, type=_Header)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        cause = error if isinstance(error, msgspec.DecodeError) else "it is not UTF-8, or is nested too deeply"
+        cause = explain(error) if isinstance(error, msgspec.DecodeError) else "it is not UTF-8, or is nested too deeply"
         raise ConfigError(f"{what} must be a JSON object: {cause}") from None
-    if fields.pop("format", None) not in [f"brisvox.{kind}" for kind in kinds]:
+    if header.format not in [f"brisvox.{kind}" for kind in kinds]:
         raise ConfigError(f'this is not {what}: its "format" should be "brisvox.{kinds[0]}"')
-    if fields.pop("version", None) != VERSION:
+    if header.version != VERSION:
         raise ConfigError(f'{what} must have "version" {VERSION}; if a later release saved it, upgrade Brisvox')
-    return fields
+    value: T = from_stored(_decode(data, into, f"the saved {kinds[0]} is not valid"), into)
+    return value
 
 
 def dump_history(entries: Iterable[Entry]) -> str:
-    """``entries``, usually a report's transcript, as JSON."""
+    """``entries``, usually a report's transcript, as JSON that ``load_history`` opens. See ``dump_report``."""
     return _dump("history", _History(tuple(entries)))
 
 
 def load_history(stored: str | bytes) -> tuple[Entry, ...]:
     """The entries of a saved history or a saved report, for ``open_call(history=...)``."""
-    fields = {key: value for key, value in _parse(stored, ("history", "report")).items() if key == "transcript"}
-    return structure(_converter(), fields, _History, "the saved history is not valid").transcript
+    return _load(stored, ("history", "report"), _History).transcript
 
 
 def dump_report(report: CallReport) -> str:
-    """``report`` as JSON, which every later release will open. It holds what the caller said, and tools' arguments."""
+    """``report`` as JSON, which every later release will open. It holds what the caller said, and tools' arguments.
+
+    A value of another type than its field's is converted, and a number that is not finite becomes 0, or null if it is
+    the cost. What cannot be converted raises ``ConfigError``, so ``load_report`` opens whatever this returns.
+    """
     return _dump("report", report)
 
 
 def load_report(stored: str | bytes) -> CallReport:
     """A report from what ``dump_report`` made, as text or UTF-8. ``ConfigError`` says what is wrong with any other."""
-    return structure(_converter(), _parse(stored, ("report",)), CallReport, "the saved report is not valid")
+    return _load(stored, ("report",), CallReport)
