@@ -7,6 +7,7 @@ from os import PathLike
 import trio
 
 from brisvox._call.call import Call, Controls
+from brisvox._call.disk import check_paths
 from brisvox._call.engine import Engine
 from brisvox._call.parts import build_parts
 from brisvox._call.setup import as_list, check_call
@@ -33,6 +34,7 @@ async def open_call(
     history: Iterable[Entry] = (),
     state: object = None,
     record: str | PathLike[str] | None = None,
+    report: str | PathLike[str] | None = None,
 ) -> AsyncIterator[Call]:
     """Run a call for as long as the ``async with`` block lasts, and give the block its ``Call``.
 
@@ -47,9 +49,12 @@ async def open_call(
         history: An earlier call's entries. The model is given them, and the transcript begins with them.
         state: What tools see as ``ctx.state``, in place of what ``agent.state`` would make.
         record: A path at which to write a stereo WAV file of the call.
+        report: A path at which to keep the report, for ``load_report``. It is written when the call starts, before
+            and after each side effect, and when the call ends, so that it survives a crash.
 
     Raises:
-        ConfigError: Before the call starts, for what cannot be honoured.
+        ConfigError: Before the call starts, for what cannot be honoured. That includes a path that is plainly wrong,
+            but not a full or hung disk, which costs only the file.
         CallFailed: On leaving the block, if the providers or the transport failed for good.
     """
     try:
@@ -58,9 +63,9 @@ async def open_call(
         if not all(isinstance(entry, Entry) for entry in history):
             raise ConfigError("history must be entries: an earlier report's transcript, or what load_history returns")
         listening = await check_call(agent, providers, transport.capabilities)
-        parts = build_parts(transport, CurrentAgent(agent, state), providers, listening, options, history, record)
-        if (recorder := parts.recorder) is not None:
-            await recorder.open()
+        await check_paths(record=record, report=report)
+        current = CurrentAgent(agent, state)
+        parts = build_parts(transport, current, providers, listening, options, history, record, report)
     except BaseException:
         with trio.CancelScope(shield=True):
             await transport.aclose()
@@ -77,5 +82,5 @@ async def open_call(
         engine.end("closed")
     if own_error is not None:
         raise own_error
-    if (report := engine.report).error is not None:
-        raise CallFailed(report) from engine.cause
+    if (final := engine.report).error is not None:
+        raise CallFailed(final) from engine.cause

@@ -47,6 +47,7 @@ class Engine:
         self._speech = parts.speech
         self._runner = parts.runner
         self._recorder = parts.recorder
+        self._report_file = parts.report_file
         self._history = parts.history
         self._reporter = parts.reporter
         format = transport.capabilities.input_format
@@ -91,12 +92,14 @@ class Engine:
             with trio.CancelScope(shield=True):
                 async with open_plain_nursery() as nursery:
                     nursery.start_soon(self._watchdog.run, self._advance)
+                    if self._report_file is not None:
+                        nursery.start_soon(self._report_file.run, lambda: self.report)
                     await self._run_to_the_end(controls)
                     nursery.cancel_scope.cancel()
         except Exception as error:  # noqa: BLE001
             self._crashed(error)
         finally:
-            self._finish()
+            await self._finish()
 
     async def _run_to_the_end(self, controls: CallControls) -> None:
         async with open_plain_nursery() as nursery:
@@ -121,10 +124,12 @@ class Engine:
                 self._transport.on_goodbye_request(partial(self.dispatch, inputs.HangUp("closed", _MUST_GO)))
                 await self._speech.run()
 
-    def _finish(self) -> None:
+    async def _finish(self) -> None:
         self._transport.on_goodbye_request(None)
         self.end("closed")
         self._step(self._conversation.advance)
+        if self._report_file is not None:
+            await self._report_file.finish(self.report)  # before CallEnded, whose report counts a failure to write
         report = self.report
         self._reporter.emit(CallEnded(report.end_reason or "closed", report))
         self._finished.set()

@@ -32,6 +32,7 @@ from brisvox._call.conversation.turn_policy import LocalListening, ProviderVad, 
 from brisvox._call.conversation.turn_taking import TurnTaking
 from brisvox._call.inputs import InputQueue, SilenceDetected, SpeechDetected
 from brisvox._call.recording import Recorder
+from brisvox._call.report_file import ReportFile
 from brisvox._call.session.attempt import Attempt
 from brisvox._call.session.manager import SessionManager
 from brisvox._call.setup import session_config
@@ -68,6 +69,7 @@ class Parts:
     runner: ToolRunner
     detector: TurnDetector | None
     recorder: Recorder | None
+    report_file: ReportFile | None
     history: History
     events: EventLog
     reporter: Reporter
@@ -103,6 +105,7 @@ def build_parts(
     options: CallOptions,
     earlier: Iterable[Entry],
     record: str | PathLike[str] | None,
+    report: str | PathLike[str] | None,
 ) -> Parts:
     capabilities = transport.capabilities
     watchdog = Alarm()
@@ -138,8 +141,15 @@ def build_parts(
     pump = Pump(transport, playout, [tap for tap in (echo, recorder) if tap is not None])
     speech = AgentSpeech(pump, session, history, reporter, options.max_buffered_audio)
 
+    report_file = None if report is None else ReportFile(report, reporter)
     runner = ToolRunner(
-        post=queue.post, count=reporter.count, limits=options.tools, call_id=transport.call_id, caller=transport.caller
+        post=queue.post,
+        count=reporter.count,
+        problem=reporter.problem,
+        limits=options.tools,
+        call_id=transport.call_id,
+        caller=transport.caller,
+        journal=report_file,
     )
     tools = ToolBridge(runner=runner, agent=agent, session=session, history=history, reporter=reporter)
 
@@ -268,6 +278,7 @@ def build_parts(
         runner=runner,
         detector=detector,
         recorder=recorder,
+        report_file=report_file,
         history=history,
         events=events,
         reporter=reporter,

@@ -2,25 +2,20 @@
 
 import logging
 import os
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import trio
-
 from brisvox._call.api import open_call
+from brisvox._call.disk import UncheckedPath, explain, is_wrong_path
 from brisvox._call.setup import check_call
 from brisvox._cli.loading import make_provider
 from brisvox._cli.settings import Settings
-from brisvox._tasks import offload
 from brisvox._types.agent import Agent
-from brisvox._types.report import CallReport
 from brisvox._types.transport import Transport
 from brisvox.errors import ConfigError
 
 logger = logging.getLogger(__name__)
 
-_WRITE_TIMEOUT = 10.0
 _PHONE_ONLY = (
     "the page's calls will be refused, because a browser cannot be transferred: to use the page, leave out the tool "
     "%s; to call by phone, set TWILIO_AUTH_TOKEN or TELNYX_API_KEY"
@@ -48,14 +43,15 @@ class AgentHandler:
             import_module("brisvox._types.stored")
 
     async def __call__(self, transport: Transport) -> None:
-        record = self._recordings / f"{transport.call_id}.wav" if self._recordings else None
-        call = None
-        try:
-            async with open_call(transport, self._agent, self._providers, options=self._options, record=record) as call:
-                await call.wait()
-        finally:
-            if call and self._reports:
-                await _save(call.report, self._reports)
+        async with open_call(
+            transport,
+            self._agent,
+            self._providers,
+            options=self._options,
+            record=UncheckedPath(self._recordings / f"{transport.call_id}.wav") if self._recordings else None,
+            report=UncheckedPath(self._reports / f"{transport.call_id}.json") if self._reports else None,
+        ) as call:
+            await call.wait()
 
 
 def _folder(name: str | None, setting: str) -> Path | None:
@@ -65,24 +61,10 @@ def _folder(name: str | None, setting: str) -> Path | None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold what callers said
     except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and not is_wrong_path(error):
+            logger.error("cannot make the folder %s: %s; calls are answered without it", folder, explain(error))
+            return folder
         raise ConfigError(f"cannot make the folder {folder}: {error}; change output.{setting}") from None
     if not os.access(folder, os.W_OK | os.X_OK):
         raise ConfigError(f"cannot write to the folder {folder}: change its owner, or output.{setting}")
     return folder
-
-
-async def _save(report: CallReport, folder: Path) -> None:
-    """Write the report, even under cancellation: it may be the only record of a side effect."""
-    try:
-        with trio.fail_after(_WRITE_TIMEOUT, shield=True):
-            await offload(partial(_write, report, folder), abandon=True)
-    except (OSError, trio.TooSlowError) as error:
-        logger.error("could not write the report: %r", error, extra={"call_id": report.call_id})
-
-
-def _write(report: CallReport, folder: Path) -> None:
-    from brisvox._types.stored import dump_report
-
-    unfinished = folder / f".{report.call_id}.part"  # whoever watches the folder sees only whole files
-    unfinished.write_text(dump_report(report), encoding="utf-8")
-    unfinished.replace(folder / f"{report.call_id}.json")

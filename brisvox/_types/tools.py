@@ -41,12 +41,16 @@ class ToolAnswer:
 
 
 ToolOutcome = Literal["succeeded", "failed", "cancelled", "unknown", "repeat", "refused"]
-"""``unknown``: a side effect was stopped part way. ``repeat`` and ``refused``: the tool did not run."""
+"""``unknown``: a side effect was stopped part way, raised anything but ``ToolError``, or was running when the report
+was saved. ``repeat`` and ``refused``: the tool did not run."""
 
 
 @attrs.frozen(kw_only=True)
 class ToolRecord:
-    """How one tool call really ended, which may be later than, and differ from, what the model was first told."""
+    """How one tool call really ended, which may be later than, and differ from, what the model was first told.
+
+    If the tool raised anything but ``ToolError``, the JSON object in ``output`` has its text under ``exception``.
+    """
 
     name: str
     call_id: str
@@ -71,7 +75,7 @@ class Tool(Protocol):
 
     @property
     def repeatable(self) -> bool:
-        """The model may make the same call again within one turn."""
+        """The model may make the same call more than once in one response or turn."""
 
     @property
     def timeout(self) -> float | None:
@@ -91,7 +95,8 @@ class ToolLimits:
 
     Args:
         timeout: Until the model is answered without the result, for a tool that sets none of its own.
-        side_effect_timeout: When a side effect is stopped, unless its ``timeout`` is longer.
+        side_effect_timeout: When a side effect is stopped, unless its ``timeout`` is longer. Until then, the process
+            does not exit under one that is a plain function.
         grace: For the side effects that are running when the call ends.
         orphan_window: For how long a repeat is caught, of a side effect whose confirmation the caller did not hear.
         calls_per_response: Further calls in one response are refused.

@@ -1,6 +1,7 @@
 """Deciding which of a model's calls may run: ids, arguments, a turn's budgets and repeats."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 import attrs
@@ -12,6 +13,7 @@ from brisvox.tools import _results as results
 from brisvox.tools._arguments import fingerprint
 from brisvox.tools._job import Job, Work
 from brisvox.tools._ledger import Effect, Ledger
+from brisvox.tools._stopwatch import Stopwatch
 
 FollowUp = Literal["reply", "reply_without_tools", "nothing"]
 """What the model should do once it has a round's answers."""
@@ -65,23 +67,25 @@ class TurnBudget:
             return "budget_exhausted"
         return "tool_round_limit" if self._rounds > self._limits.rounds_per_turn else ""
 
-    def screen(self, jobs: Sequence[Job], tools: Mapping[str, Tool], ledger: Ledger) -> None:
-        """Give each job of one response its work, or else its result."""
+    def screen(
+        self, jobs: Sequence[Job], tools: Mapping[str, Tool], ledger: Ledger, blocked: Callable[[str, float], None]
+    ) -> None:
+        """Give each job of one response its work, or else its result. ``blocked`` is told of a slow validator."""
         allowed = self._limits.calls_per_response
         self._rounds += bool(jobs)
         for job in jobs[allowed:]:
             job.refuse("too_many_calls", f"Only the first {allowed} calls of a response are run.")
         if not self._exhausted:
             for job in jobs[:allowed]:
-                _prepare(job, tools, self._limits)
+                with Stopwatch(partial(blocked, f"checking the arguments of the tool {job.call.name}")).step():
+                    _prepare(job, tools, self._limits)
             self._malformed_rounds += any(job.result and job.result.error in _MALFORMED for job in jobs)
         if self._exhausted:
             for job in jobs:
                 job.refuse(self._exhausted, results.NO_MORE_TOOLS)
-        siblings = [job.effect for job in jobs if job.effect]
-        for job in jobs:
+        for number, job in enumerate(jobs):
             if job.effect:
-                _record_effect(job, job.effect, ledger, siblings, repeatable=tools[job.call.name].repeatable)
+                _record_effect(job, job.effect, ledger, jobs[:number], repeatable=tools[job.call.name].repeatable)
 
     def after_round(self) -> FollowUp:
         if not self._exhausted:
@@ -108,7 +112,7 @@ def _prepare(job: Job, tools: Mapping[str, Tool], limits: ToolLimits) -> None:
     else:
         try:
             run = tool.bind(call.arguments)
-            effect = None if tool.read_only else Effect(call, fingerprint(tool.spec, call.arguments))
+            effect = None if tool.read_only else Effect(call, fingerprint(tool.spec, call.arguments), job.key)
         except ToolError as error:
             job.refuse("invalid_arguments", str(error))
         except BaseException as error:  # noqa: BLE001 - building the arguments runs the application's validators
@@ -117,10 +121,17 @@ def _prepare(job: Job, tools: Mapping[str, Tool], limits: ToolLimits) -> None:
             job.accept(Work(run, tool.timeout or limits.timeout, effect))
 
 
-def _record_effect(job: Job, effect: Effect, ledger: Ledger, siblings: Sequence[Effect], *, repeatable: bool) -> None:
-    if original := ledger.original(effect.fingerprint, job.at, repeatable=repeatable, besides=siblings):
-        job.answer_as_repeat(original)
+def _record_effect(job: Job, effect: Effect, ledger: Ledger, before: Sequence[Job], *, repeatable: bool) -> None:
+    """``before`` are the jobs that come before this one in its response."""
+    twins = {each.effect: each for each in before if each.effect and each.effect.fingerprint == effect.fingerprint}
+    if twins and not repeatable:
+        job.answer_like(next(iter(twins.values())))
+    elif original := ledger.original(effect.fingerprint, job.at, repeatable=repeatable, besides=twins):
+        job.answer_as_repeat(original, ledger.since(original))
     elif ledger.full:
         job.refuse("too_many_calls", "Too many actions are under way. Wait for their results.")
     else:
+        if key := ledger.retry_key(effect.fingerprint):
+            effect = attrs.evolve(effect, key=key)
+            job.retry(effect)
         ledger.add(effect)

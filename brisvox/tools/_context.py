@@ -10,6 +10,7 @@ import trio
 from brisvox._types.agent import Agent
 from brisvox._types.caller import CallerInfo
 from brisvox._types.controls import CallControls
+from brisvox.tools._threads import ToolThread
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -27,12 +28,12 @@ class ToolContext(Generic[State]):
     """
 
     idempotency_key: str
-    """Unique to this run of the tool."""
+    """Unique to this action. A retry after an unknown outcome has the key of the first attempt."""
     call_id: str
     caller: CallerInfo
     state: State = attrs.field(repr=False)
-    threads: trio.CapacityLimiter | None = attrs.field(default=None, repr=False)
-    """The call's own share of worker threads, so that its stuck ones cannot starve another call."""
+    thread: ToolThread | None = attrs.field(default=None, repr=False)
+    """Internal: where a plain function runs."""
     _controls: CallControls = attrs.field(repr=False)
     _loop_thread: int = attrs.field(factory=threading.get_ident, init=False, repr=False)
 

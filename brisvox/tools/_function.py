@@ -11,7 +11,6 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, Self
 
 import attrs
 
-from brisvox._tasks import offload
 from brisvox._types.checks import positive
 from brisvox._types.tools import ToolSpec
 from brisvox.errors import ConfigError
@@ -96,9 +95,7 @@ class FunctionTool(Generic[P, R]):
 async def _invoke(function: Callable[[], Any], context: ToolContext) -> object:
     if inspect.iscoroutinefunction(function):
         return await function()
-    # A thread cannot be stopped, so it is abandoned. The list gets a coroutine past Trio's check for one:
-    # a plain decorator around an async function returns that.
-    [result] = await offload(lambda: [function()], limiter=context.threads, abandon=True)
+    result = await context.thread.run(function) if context.thread else function()
     return await result if inspect.isawaitable(result) else result
 
 
@@ -135,7 +132,7 @@ def tool(
         name: In place of the function's name.
         description: In place of the docstring's prose.
         read_only: It changes nothing, so it may be cancelled, and run any number of times.
-        repeatable: The model may make the same call again within one turn.
+        repeatable: The model may make the same call more than once in one response or turn.
         timeout: Seconds until the model is answered without the result. The default is ``ToolLimits.timeout``.
         needs: Of "transfer" and "keypad", those without which a call with this tool is refused.
     """

@@ -1,7 +1,7 @@
 """One tool call, from its checking to its end."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 import trio
@@ -10,9 +10,9 @@ from brisvox._types.tools import ToolCall, ToolLimits, ToolRecord
 from brisvox.tools import _results as results
 from brisvox.tools._context import ToolContext
 from brisvox.tools._ledger import Effect
+from brisvox.tools._logs import ToolLog
 from brisvox.tools._results import Result, problem
-
-logger = logging.getLogger("brisvox.tools")
+from brisvox.tools._stopwatch import Stopwatch
 
 
 @attrs.frozen
@@ -22,6 +22,10 @@ class Work:
     run: Callable[[ToolContext], Awaitable[object]]
     timeout: float
     effect: Effect | None
+
+    def lifetime(self, limits: ToolLimits) -> float:
+        """The seconds after which it is stopped."""
+        return max(self.timeout, limits.side_effect_timeout) if self.effect else self.timeout
 
 
 @attrs.define(eq=False)
@@ -34,15 +38,20 @@ class Job:
     work: Work | None = None
     result: Result | None = None
     exception: Exception | None = None
-    repeats: Effect | None = None
-    """The finished side effect whose result this job's answer passes on."""
     started: bool = False
+    _original: Effect | None = attrs.field(init=False, default=None)
+    _twin: "Job | None" = attrs.field(init=False, default=None)
     # Shielded, so that only its own deadline or a decision of the runner ever stops a side effect part way.
     _scope: trio.CancelScope = attrs.field(init=False, factory=lambda: trio.CancelScope(shield=True))
 
     @property
     def effect(self) -> Effect | None:
         return self.work.effect if self.work else None
+
+    @property
+    def repeats(self) -> Effect | None:
+        """The finished side effect whose result this job's answer passes on."""
+        return self._twin.effect if self._twin and self._twin.result else self._original
 
     @property
     def due(self) -> float:
@@ -52,6 +61,12 @@ class Job:
     def accept(self, work: Work) -> None:
         self.work = work
 
+    def retry(self, effect: Effect) -> None:
+        """Run as ``effect``, which has the key of an earlier attempt."""
+        assert self.work is not None
+        self.work = attrs.evolve(self.work, effect=effect)
+        self.key = effect.key
+
     def refuse(self, kind: str, detail: str) -> None:
         self.work = None
         self.result = problem("refused", kind, self.call.name, detail)
@@ -59,12 +74,22 @@ class Job:
     def fail(self, error: BaseException) -> None:
         """The application's code raised while the arguments were being built."""
         self._blame(error)
-        self.result = results.raised(self.call.name, error)
+        self.result = results.raised(self.call.name, error, side_effect=False)
 
-    def answer_as_repeat(self, original: Effect) -> None:
+    def answer_as_repeat(self, original: Effect, since: Sequence[str]) -> None:
         self.work = None
-        self.result = results.repeated(self.call.name, original.result)
-        self.repeats = original if original.result else None
+        self.result = results.repeated(self.call.name, original.result, since)
+        self._original = original if original.result else None
+
+    def answer_like(self, twin: "Job") -> None:
+        """An equal call of the same response runs instead, and this one's answer follows from how that one ends."""
+        self.work = None
+        self.result = results.repeated(self.call.name, None)
+        self._twin = twin
+
+    def begin(self) -> None:
+        """From now on, a side effect goes ahead whatever the caller does."""
+        self.started = True
 
     def cancel(self) -> None:
         self._scope.cancel()
@@ -84,6 +109,8 @@ class Job:
 
     def answer(self, now: float) -> Result:
         """What to tell the model now, finished or not."""
+        if self._twin and self._twin.result:
+            return results.repeated(self.call.name, self._twin.result)
         if self.result:
             return self.result
         overdue = now >= self.due
@@ -92,24 +119,21 @@ class Job:
             detail = results.STILL_RUNNING
         return problem("cancelled", "timeout" if overdue else "interrupted", self.call.name, detail)
 
-    async def run(self, work: Work, context: ToolContext, limits: ToolLimits) -> None:
+    async def run(self, work: Work, context: ToolContext, limits: ToolLimits, stopwatch: Stopwatch) -> Result:
         """Run the tool, and keep its result. What it raises is kept too, and goes no further."""
-        self.started = True
-        self.result = await self._run(work, context, limits)
-        if effect := work.effect:
-            effect.finish(self.result, trio.current_time())
+        self.result = await self._run(work, context, limits, stopwatch)
+        return self.result
 
-    async def _run(self, work: Work, context: ToolContext, limits: ToolLimits) -> Result:
+    async def _run(self, work: Work, context: ToolContext, limits: ToolLimits, stopwatch: Stopwatch) -> Result:
         name = self.call.name
-        lifetime = max(work.timeout, limits.side_effect_timeout) if work.effect else work.timeout
-        self.stop_by(self.at + lifetime)
+        self.stop_by(self.at + work.lifetime(limits))
         try:
             with self._scope:
-                return self._encode(await work.run(context), limits.result_size)
+                return self._encode(await stopwatch.each_step(work.run(context)), limits.result_size)
         except BaseException as error:  # noqa: BLE001 - not even a tool's SystemExit may reach other calls
             self._blame(error)
             if not self._scope.cancel_called:
-                return results.raised(name, error)
+                return results.raised(name, error, side_effect=bool(work.effect))
         if work.effect:
             return problem("unknown", "unknown_outcome", name, results.UNKNOWN)
         return self.answer(trio.current_time())
@@ -130,15 +154,14 @@ class Job:
             idempotency_key=self.key,
             arguments=self.call.arguments[:argument_size],
             outcome=result.outcome,
-            output=result.output,
+            output=results.for_report(result, self.exception),
             at=self.at,
             seconds=now - self.at if self.started else 0.0,
         )
 
-    def log(self, result: Result, call_id: str) -> None:
-        if self.exception or result.outcome == "unknown":
-            level = logging.WARNING if result.error == "tool_error" else logging.ERROR
-            event = "raised an exception" if self.exception else "was stopped"
-            message = "tool %s %s; outcome: %s"
-            extra = {"call_id": call_id}
-            logger.log(level, message, self.call.name, event, result.outcome, exc_info=self.exception, extra=extra)
+    def log(self, result: Result, log: ToolLog) -> None:
+        if self.exception:
+            log.raised(self.exception, logging.WARNING if result.error == "tool_error" else logging.ERROR)
+        if self.effect:
+            level = logging.ERROR if result.outcome == "unknown" else logging.INFO
+            log.side_effect(f"ended; outcome: {result.outcome}", level)

@@ -6,13 +6,20 @@ result and the caller then heard a whole reply in that turn.
 Say ``book()`` succeeds, but the caller interrupts before hearing "Booked". The model is then likely to call ``book()``
 again. Such a side effect, which was not settled when its answer was missed, its turn ended or its session was lost,
 is an *orphan*. A call with the same arguments gets the orphan's result, and nothing runs.
+
+But the caller may go on to cancel, and then book again. So a side effect is *superseded*, and guarded no more, when
+another succeeds that the model asked for in a later turn, knowing the first one's result.
+
+A side effect whose outcome is unknown leaves its key behind. The next equal call that runs is a retry, and takes it.
 """
 
 import enum
+import hashlib
 from collections.abc import Collection
 
 import attrs
 
+from brisvox._containers import BoundedDict
 from brisvox._types.tools import ToolCall
 from brisvox.tools._results import Result, late_note
 
@@ -32,12 +39,18 @@ class Delivery(enum.Enum):
 class Effect:
     call: ToolCall
     fingerprint: bytes = attrs.field(repr=False)
+    key: str
     result: Result | None = None
     delivery: Delivery = Delivery.AWAITED
     answered_as: str | None = None
     """The call id, in the current session, whose answer carried the result."""
     in_this_turn: bool = True
     orphaned_at: float | None = None
+    superseded: bool = False
+    since: dict[str, None] = attrs.Factory(dict)
+    """The names of the other side effects that have run since this one was asked for."""
+    _from_earlier_turn: bool = False
+    _supersedes: list["Effect"] = attrs.field(factory=list, repr=False)
 
     @property
     def told(self) -> bool:
@@ -45,7 +58,11 @@ class Effect:
 
     @property
     def failed(self) -> bool:
-        return self.result is not None and self.result.outcome == "failed"
+        return self.result is not None and self.result.raised
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and self.result.outcome == "succeeded"
 
     @property
     def is_late(self) -> bool:
@@ -60,8 +77,22 @@ class Effect:
         if self.orphaned_at is None and self.delivery is not Delivery.SETTLED:
             self.orphaned_at = now
 
+    def follow(self, earlier: Collection["Effect"]) -> None:
+        """Note which side effects the model knew of, from earlier turns, when it asked for this one."""
+        self._supersedes = [each for each in earlier if each._from_earlier_turn and each.told and each.succeeded]
+
+    def supersede(self) -> None:
+        self.superseded = self.told
+
+    def followed_by(self, name: str) -> None:
+        self.since[name] = None
+
     def finish(self, result: Result, now: float) -> None:
         self.result = result
+        if self.succeeded:
+            for earlier in self._supersedes:
+                earlier.supersede()
+        self._supersedes = []
         if self.orphaned_at is not None or result.outcome == "unknown":
             self.orphaned_at = now  # the window must not run out while the tool is still working
 
@@ -74,6 +105,7 @@ class Effect:
     def missed(self, now: float) -> None:
         """No answer gets the result to the model."""
         self.delivery = Delivery.OWED
+        self.superseded = False
         self.answered_as = None
         self.orphan(now)
 
@@ -83,6 +115,7 @@ class Effect:
 
     def turn_ended(self, now: float) -> None:
         self.in_this_turn = False
+        self._from_earlier_turn = True
         self.orphan(now)
 
     def session_lost(self, now: float) -> None:
@@ -109,6 +142,8 @@ class Ledger:
 
     window: float
     _effects: list[Effect] = attrs.Factory(list)
+    # By key, a digest of each side effect whose outcome is unknown.
+    _in_doubt: dict[str, bytes] = attrs.Factory(lambda: BoundedDict(MAX_EFFECTS))
 
     @property
     def full(self) -> bool:
@@ -119,6 +154,7 @@ class Ledger:
         return any(effect.is_late for effect in self._effects)
 
     def add(self, effect: Effect) -> None:
+        effect.follow(self._effects)
         self._effects.append(effect)
         size = sum(each.size for each in self._effects)
         for oldest in [each for each in self._effects if each.told]:
@@ -126,6 +162,29 @@ class Ledger:
                 break
             self._effects.remove(oldest)
             size -= oldest.size
+
+    def finish(self, effect: Effect, result: Result, now: float) -> None:
+        effect.finish(result, now)
+        if result.outcome == "failed":
+            return  # nothing happened, which says nothing about an earlier attempt with its key
+        if result.outcome == "unknown":
+            self._in_doubt[effect.key] = _digest(effect.fingerprint)
+        else:
+            self._in_doubt.pop(effect.key, None)
+        for other in self._effects:
+            if other.fingerprint != effect.fingerprint:
+                other.followed_by(effect.call.name)
+
+    def retry_key(self, fingerprint: bytes) -> str | None:
+        """The key of an equal side effect whose outcome is unknown, and which is not being retried already."""
+        running = {effect.key for effect in self._effects if effect.result is None}
+        wanted = _digest(fingerprint)
+        return next((key for key, digest in self._in_doubt.items() if digest == wanted and key not in running), None)
+
+    def since(self, effect: Effect) -> list[str]:
+        """The names of the other side effects that have run since ``effect`` was asked for, or are running."""
+        running = [each for each in self._effects if each.result is None and each.fingerprint != effect.fingerprint]
+        return list(effect.since | dict.fromkeys(each.call.name for each in running))
 
     def discard(self, effect: Effect) -> None:
         """It never started."""
@@ -146,6 +205,8 @@ class Ledger:
     def _guards(self, effect: Effect, now: float, repeatable: bool) -> bool:
         if effect.failed and effect.told:
             return False  # a model that knows of the failure means to try again
+        if effect.superseded:
+            return False
         if effect.in_this_turn and not repeatable:
             return True
         return effect.orphaned_at is not None and (not effect.told or now < effect.orphaned_at + self.window)
@@ -172,3 +233,7 @@ class Ledger:
 
     def take_notes(self) -> list[str]:
         return [effect.take_note() for effect in self._effects if effect.is_late]
+
+
+def _digest(fingerprint: bytes) -> bytes:
+    return hashlib.sha256(fingerprint).digest()

@@ -1,5 +1,8 @@
 """Everything that a model is told about a tool call."""
 
+import traceback
+from collections.abc import Sequence
+
 import attrs
 import msgspec
 
@@ -7,12 +10,17 @@ from brisvox._types.tools import ToolOutcome
 from brisvox.errors import ToolError
 
 DETAIL_SIZE = 512
+EXCEPTION_SIZE = 4096
 
 NOT_RUN = "The call was interrupted before it started, and did nothing."
 CANCELLED = "The call was cancelled. Make it again if the result is still needed."
 TOO_SLOW = "The tool took too long and was cancelled."
 STILL_RUNNING = "The action is still under way. Do not repeat it. Its result will follow in a note."
 UNKNOWN = "The action was stopped part way, and may or may not have happened. Do not repeat it. Tell the caller."
+FAILED = "The tool failed. Tell the caller that something went wrong."
+FAILED_PART_WAY = "The tool failed, and the action may or may not have happened. Tell the caller, or try the same call."
+ALREADY_DONE = "This was already done, and has not been done a second time. The result is that of the first call."
+OTHERS_SINCE = " The tools in `since` have run since. If one undid this, it is still undone: tell the caller so."
 NO_MORE_TOOLS = "Tools cannot be used again until the caller next speaks. Answer without tools, from what you know."
 
 
@@ -23,6 +31,10 @@ class Result:
     outcome: ToolOutcome
     output: str = attrs.field(repr=False)
     error: str = ""
+
+    @property
+    def raised(self) -> bool:
+        return self.error in ("tool_error", "tool_failed")
 
 
 def problem(outcome: ToolOutcome, kind: str, tool: str, detail: str, **more: object) -> Result:
@@ -51,23 +63,47 @@ def done_without_result() -> Result:
     return Result("succeeded", '{"status":"done","detail":"The action was carried out. Its result cannot be shown."}')
 
 
-def raised(tool: str, error: BaseException) -> Result:
-    """Only a ``ToolError``'s text is passed on, also when it comes alone out of the tool's own nursery."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
+def unfinished(tool: str) -> Result:
+    """What a saved report says of a side effect that is still running."""
+    return problem("unknown", "unknown_outcome", tool, "The action had not ended when this report was saved.")
+
+
+def raised(tool: str, error: BaseException, *, side_effect: bool) -> Result:
+    """Only a ``ToolError``'s text is passed on, and only a ``ToolError`` says that a side effect did not happen."""
+    error = _alone(error)
     if isinstance(error, ToolError):
         return problem("failed", "tool_error", tool, str(error))
-    return problem("failed", "tool_failed", tool, "The tool failed. Tell the caller that something went wrong.")
+    if side_effect:
+        return problem("unknown", "tool_failed", tool, FAILED_PART_WAY)
+    return problem("failed", "tool_failed", tool, FAILED)
 
 
-def repeated(tool: str, earlier: Result | None) -> Result:
+def _alone(error: BaseException) -> BaseException:
+    """An exception that came by itself out of the tool's own nursery."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def for_report(result: Result, error: Exception | None) -> str:
+    """The output, with the text of an exception that the model is not shown."""
+    if error is None or result.error == "tool_error":
+        return result.output
+    text = "".join(traceback.format_exception_only(_alone(error))).strip()
+    body = msgspec.json.decode(result.output) | {"exception": _cut(text, EXCEPTION_SIZE)}
+    return msgspec.json.encode(body).decode()
+
+
+def repeated(tool: str, earlier: Result | None, since: Sequence[str] = ()) -> Result:
     """The answer to a repeat of a side effect, which has no result yet if it is still running."""
     if earlier is None:
         return problem("repeat", "duplicate_call", tool, STILL_RUNNING)
     if earlier.outcome != "succeeded":
         return attrs.evolve(earlier, outcome="repeat")
-    detail = "This was already done, and has not been done a second time. The result is that of the first call."
-    return problem("repeat", "already_done", tool, detail, result=msgspec.Raw(earlier.output))
+    result = msgspec.Raw(earlier.output)
+    if since:
+        return problem("repeat", "already_done", tool, ALREADY_DONE + OTHERS_SINCE, result=result, since=since)
+    return problem("repeat", "already_done", tool, ALREADY_DONE, result=result)
 
 
 def late_note(tool: str, arguments: str, result: Result) -> str:

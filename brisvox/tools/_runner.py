@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import inf
+from typing import Protocol
 
 import attrs
 import trio
@@ -16,13 +17,17 @@ from brisvox._alarm import Alarm
 from brisvox._types.caller import CallerInfo
 from brisvox._types.controls import CallControls
 from brisvox._types.events import ToolFinished, ToolStarted
-from brisvox._types.tools import Tool, ToolAnswer, ToolCall, ToolLimits
+from brisvox._types.tools import Tool, ToolAnswer, ToolCall, ToolLimits, ToolRecord
 from brisvox.tools._admission import CallIds, FollowUp, TurnBudget
 from brisvox.tools._context import ToolContext
-from brisvox.tools._job import Job
+from brisvox.tools._gil import CpuQueue, CpuUse
+from brisvox.tools._job import Job, Work
 from brisvox.tools._ledger import Ledger
-from brisvox.tools._results import NOT_RUN
+from brisvox.tools._logs import ToolLog
+from brisvox.tools._results import NOT_RUN, unfinished
 from brisvox.tools._round import Round
+from brisvox.tools._stopwatch import Stopwatch
+from brisvox.tools._threads import ToolThread
 
 
 @attrs.frozen
@@ -41,6 +46,16 @@ ToolProgress = ToolStarted | ToolFinished | RoundAnswered
 """There is one ``ToolFinished`` for each admitted call, when it really ends. Its ``record.at`` is Trio's time."""
 
 
+class Journal(Protocol):
+    """Keeps side effects where a crash cannot lose them. A record's ``at`` is Trio's time."""
+
+    async def starting(self, record: ToolRecord) -> None:
+        """Returns once the record is safe, or soon in any case. It never raises, and is not cancelled."""
+
+    def ended(self, record: ToolRecord) -> None:
+        """Replace the record that ``starting`` was given."""
+
+
 class ToolRunner:
     """Only ``run`` waits; the other methods are safe in a socket's handler. ``post`` must only queue what it gets."""
 
@@ -49,16 +64,21 @@ class ToolRunner:
         *,
         post: Callable[[ToolProgress], None],
         count: Callable[[str], None],
+        problem: Callable[[str, str], None],
         limits: ToolLimits,
         call_id: str,
         caller: CallerInfo,
+        journal: Journal | None = None,
     ) -> None:
         self._post = post
         self._count = count
+        self._problem = problem
+        self._journal = journal
         self._limits = limits
         self._call_id = call_id
         self._caller = caller
         self._threads = trio.CapacityLimiter(limits.calls_per_response)
+        self._cpu_queue = CpuQueue()
         self._ids = CallIds()
         self._ledger = Ledger(limits.orphan_window)
         self._budget = TurnBudget(limits)
@@ -107,7 +127,7 @@ class ToolRunner:
             self.refuse(calls)
             return
         jobs = self._jobs(self._ids.claim(calls))
-        self._budget.screen(jobs, tools, self._ledger)
+        self._budget.screen(jobs, tools, self._ledger, self._blocked)
         self._round = self._round or Round()
         self._round.add(jobs)
         for job in jobs:
@@ -186,23 +206,45 @@ class ToolRunner:
         return self._round.due if self._round else inf
 
     async def _execute(self, job: Job, controls: CallControls, state: object) -> None:
-        if job.work is None:  # it was stopped before its task began
+        if (work := job.work) is None:  # it was stopped before its task began
             return
-        context = ToolContext(
+        job.begin()
+        self._post(ToolStarted(job.call))
+        if work.effect:
+            await self._write_ahead(job)
+        stopwatch = Stopwatch(partial(self._blocked, f"the tool {job.call.name}"))
+        result = await job.run(work, self._context(job, work, controls, state), self._limits, stopwatch)
+        self._unfinished.remove(job)
+        if effect := work.effect:
+            self._ledger.finish(effect, result, trio.current_time())
+            if effect.is_late:
+                self._count("tool_late_results")
+        self._report(job)
+        self._answer_if_ready()
+
+    async def _write_ahead(self, job: Job) -> None:
+        self._log(job).side_effect("started")
+        if self._journal is not None:
+            await self._journal.starting(job.record(unfinished(job.call.name), job.at, self._limits.argument_size))
+
+    def _context(self, job: Job, work: Work, controls: CallControls, state: object) -> ToolContext:
+        use = CpuUse(job.call.name, read_only=not work.effect, patience=min(work.timeout, self._limits.timeout) / 2)
+        log = self._log(job) if work.effect else None
+        return ToolContext(
             idempotency_key=job.key,
             call_id=self._call_id,
             caller=self._caller,
             state=state,
-            threads=self._threads,
+            thread=ToolThread(self._threads, self._cpu_queue, use, log, work.lifetime(self._limits)),
             controls=controls,
         )
-        self._post(ToolStarted(job.call))
-        await job.run(job.work, context, self._limits)
-        self._unfinished.remove(job)
-        if job.effect and job.effect.is_late:
-            self._count("tool_late_results")
-        self._report(job)
-        self._answer_if_ready()
+
+    def _log(self, job: Job) -> ToolLog:
+        return ToolLog(self._call_id, job.call.name, job.key)
+
+    def _blocked(self, what: str, seconds: float) -> None:
+        remedy = "do slow work in a tool that is a plain function, which gets a thread"
+        self._problem("tool_blocked_loop", f"{what} held up the audio of every call for {seconds:.2f} s: {remedy}")
 
     def _jobs(self, calls: Sequence[ToolCall]) -> list[Job]:
         now = trio.current_time()
@@ -229,8 +271,10 @@ class ToolRunner:
 
     def _report(self, job: Job) -> None:
         assert job.result
-        job.log(job.result, self._call_id)
+        job.log(job.result, self._log(job))
         record = job.record(job.result, trio.current_time(), self._limits.argument_size)
+        if job.effect and self._journal is not None:
+            self._journal.ended(record)
         self._post(ToolFinished(record, job.exception))
 
     def _answer_if_ready(self) -> None:

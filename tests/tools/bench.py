@@ -18,10 +18,16 @@ class Bench:
         self.tools = {each.spec.name: each for each in tools}
         self.started, self.records, self.exceptions, self.rounds, self.requests = [], [], [], [], []
         self.counters = Counter()
+        self.problems = []
         self.ids = (f"call_{number}" for number in itertools.count(1))
         self.turns = itertools.count(1)
         self.runner = ToolRunner(
-            post=self.post, count=self.count, limits=ToolLimits(**limits), call_id="c", caller=CallerInfo(transport="t")
+            post=self.post,
+            count=self.count,
+            problem=lambda kind, detail: self.problems.append((kind, detail)),
+            limits=ToolLimits(**limits),
+            call_id="c",
+            caller=CallerInfo(transport="t"),
         )
 
     def post(self, progress):

@@ -1,6 +1,7 @@
 """Each rule about tools, as a caller, the model and the application see it."""
 
 import json
+import re
 from datetime import date
 
 import attrs
@@ -164,11 +165,13 @@ async def test_a_repeat_in_the_same_turn_runs_only_if_the_tool_is_repeatable(aut
     assert place.answers() == ["added", second]
 
 
-async def test_equal_calls_in_one_response_and_after_a_heard_reply_all_run_with_their_own_keys(autojump_clock):
-    async with dial(ScriptedProvider([(BOOK, BOOK), "Booked.", BOOK])) as place:
+async def test_equal_calls_in_one_response_run_once_and_again_after_a_heard_reply(autojump_clock):
+    service = ScriptedProvider([(BOOK, BOOK), "Booked.", BOOK])
+    async with dial(service) as place:
         await place.turn()
         await place.turn("Again")
-    assert (place.outcomes(), len(set(place.keys))) == (["succeeded"] * 3, 3)
+    assert (place.answers(), len(set(place.keys))) == (["table 1", "already_done", "table 2"], 2)
+    assert (outputs(service)[1]["result"], place.notes()) == ("table 1", [])
 
 
 async def test_a_call_id_is_run_and_answered_once(autojump_clock):
@@ -255,8 +258,11 @@ async def test_an_exception_goes_to_the_application_and_only_a_tool_error_to_the
     assert (crashed["error"], declined["detail"]) == ("tool_failed", ("We are full. " * 100)[:512])
     exception = next(event.exception for event in place.events if isinstance(event, ToolFinished))
     logged = next(record for record in caplog.records if record.name == "brisvox.tools")
-    assert (str(exception), logged.exc_info[1], logged.call_id) == (SECRET, exception, place.call.id)
-    assert "Private" not in caplog.text
+    assert (str(exception), logged.call_id) == (SECRET, place.call.id)
+    assert re.search(r"tool crash raised ConnectionError at \S*calls.py:\d+ in crash", caplog.text)
+    assert not re.search("Private|hunter2|We are full", caplog.text)
+    assert json.loads(place.call.report.tools[0].output)["exception"] == f"ConnectionError: {SECRET}"
+    assert "hunter2" not in repr(place.call.report.transcript)
 
 
 @pytest.mark.parametrize(("seconds", "outcome", "waited"), [(4, "succeeded", 4), (100, "unknown", 10)])

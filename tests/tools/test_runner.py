@@ -211,7 +211,7 @@ async def test_tools_see_the_context_variables_of_the_call_not_of_the_handler(au
 
 
 async def test_what_the_runner_keeps_is_bounded(autojump_clock):
-    async with open_bench(book, grace=0) as bench:
+    async with open_bench(book, grace=0, rounds_per_turn=32) as bench:
         for number in range(ledger.MAX_UNTOLD + 1):
             bench.start("book", name=str(number), seconds=100)
             await trio.sleep(0.01)
@@ -220,9 +220,10 @@ async def test_what_the_runner_keeps_is_bounded(autojump_clock):
         await trio.sleep(100)
         assert len(bench.runner.take_notes()) == ledger.MAX_UNTOLD
 
-        for number in range(ledger.MAX_EFFECTS):
-            await bench.ask("book", name=f"guest {number}")
-            bench.new_turn()
+        for first in range(0, ledger.MAX_EFFECTS, 16):
+            bench.runner.start([bench.admit("book", name=f"guest {first + more}") for more in range(16)], bench.tools)
+            await trio.sleep(0.01)
+        bench.new_turn()
         assert (await bench.ask("book", name="guest 0"))["error"] == "already_done"
         assert (await bench.ask("book", name="0", seconds=100))["error"] == "timeout"
 

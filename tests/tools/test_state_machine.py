@@ -16,10 +16,16 @@ from brisvox._types.tools import ToolCall
 from tests.tools.bench import Bench
 
 requests = st.lists(
-    st.tuples(st.sampled_from(["book", "book", "book", "look", "fail", "nonesuch"]), st.sampled_from([0, 1, 8, 500])),
+    st.tuples(
+        st.sampled_from(["book", "book", "book", "look", "fail", "crash", "nonesuch"]), st.sampled_from([0, 1, 8, 500])
+    ),
     min_size=1,
     max_size=3,
 )
+
+
+def keys_in(text):
+    return re.findall(r"<(.*?)>", text)
 
 
 class World(Bench):
@@ -29,11 +35,13 @@ class World(Bench):
         @tool
         async def book(ctx: ToolContext, seconds: int):
             self.keys.append(ctx.idempotency_key)
-            response = self.response_of[self.started[-1].call_id]
-            assert all(other == response for other in self.unsettled.get(seconds, {}).values()), "booked twice"
-            self.unsettled.setdefault(seconds, {})[ctx.idempotency_key] = response
+            call_id = self.started[-1].call_id
+            assert self.unsettled.get(seconds, set()) <= self.overtaken, "booked twice"
+            self.unsettled.setdefault(seconds, set()).add(ctx.idempotency_key)
+            self.turn_of[ctx.idempotency_key] = self.turn
             await trio.sleep(seconds)
             self.booked.append(ctx.idempotency_key)
+            self.overtaken |= self.known_before[call_id]
             return f"<{ctx.idempotency_key}>"
 
         @tool(read_only=True)
@@ -46,7 +54,13 @@ class World(Bench):
             await trio.sleep(seconds)
             raise ToolError("no")
 
-        super().__init__([book, look, fail], orphan_window=1e9, rounds_per_turn=4, grace=2)
+        @tool
+        async def crash(ctx: ToolContext, seconds: int):
+            assert self.crash_keys.setdefault(seconds, ctx.idempotency_key) == ctx.idempotency_key, "a new key"
+            await trio.sleep(seconds)
+            raise ConnectionError
+
+        super().__init__([book, look, fail, crash], orphan_window=1e9, rounds_per_turn=4, grace=2)
         self.responses = itertools.count()
         self.response_of = {}  # for every admitted call id
         self.session_calls = []
@@ -56,18 +70,29 @@ class World(Bench):
         self.confirmed = set()
         self.notes = []
         self.keys, self.booked = [], []
-        self.unsettled = {}  # seconds -> key -> response
+        self.unsettled = {}  # seconds -> keys
+        self.turn = 0
+        self.turn_of = {}  # by key
+        self.known_before = {}  # call id -> the bookings of earlier turns that the model knew of when it made the call
+        self.overtaken = set()  # those that were known before a booking which succeeded
+        self.free_before = {}  # call id -> the bookings that could not stand in its way
+        self.crash_keys = {}  # by seconds
 
     def tools_answered(self, answers, then):
         ids = [answer.call.call_id for answer in answers]
         assert not (self.answers.keys() | self.withdrawn) & set(ids), "answered twice, or after a withdrawal"
         assert ids == [call_id for call_id in self.response_of if call_id in ids], "out of order"
+        for answer in answers:
+            assert not self.free_before[answer.call.call_id] & set(keys_in(answer.output)), "a booking was lost"
         self.answers |= {answer.call.call_id: answer for answer in answers}
 
     def respond(self, wanted, completed):
         calls = [self.admit(name, seconds=seconds) for name, seconds in wanted]
         self.response_of |= dict.fromkeys((call.call_id for call in calls), next(self.responses))
         self.session_calls += calls
+        known = {key for key in self.told(repeats=True) if self.turn_of[key] < self.turn}
+        self.known_before |= {call.call_id: known for call in calls}
+        self.free_before |= {call.call_id: set() if self.ignored else set(self.overtaken) for call in calls}
         self.runner.start(calls, self.tools) if completed else self.runner.refuse(calls)
 
     def withdraw(self, index):
@@ -80,18 +105,18 @@ class World(Bench):
         """How often the model got each booking's result."""
         kept = [answer for call_id, answer in self.answers.items() if call_id not in self.ignored]
         texts = [answer.output for answer in kept if repeats or not answer.error] + self.notes
-        return Counter(re.findall(r"<(.*?)>", " ".join(texts)))
+        return Counter(keys_in(" ".join(texts)))
 
     def confirm(self):
         self.confirmed |= self.answers.keys()
         told = self.told(repeats=True)
         for runs in self.unsettled.values():
-            for key in told.keys() & runs.keys():
-                del runs[key]
+            runs -= told.keys()
         self.runner.confirm()
 
     def new_turn(self):
         super().new_turn()
+        self.turn += 1
         assert not self.runner.busy
 
     def take_notes(self):
@@ -102,7 +127,7 @@ class World(Bench):
         self.take_notes()
         assert self.answers.keys() == self.response_of.keys() - self.withdrawn
         assert Counter(record.call_id for record in self.records) == Counter(self.response_of.keys())
-        assert len(set(self.keys)) == len(self.keys)
+        assert len({*self.keys, *self.crash_keys.values()}) == len(self.keys) + len(self.crash_keys)
         assert set(self.told(repeats=False).values()) <= {1}, "a result was reported twice"
         assert all(json.loads(answer.output)["error"] for answer in self.answers.values() if answer.error)
         assert not self.runner.working
@@ -187,7 +212,9 @@ class Tools(RuleBasedStateMachine):
             self.drive(lambda: False)
         self.result.unwrap()
         assert all(record.at + record.seconds <= closed_at + 2.001 for record in self.world.records)
-        assert not [error for error in self.world.exceptions if error and not isinstance(error, ToolError)]
+        assert not [
+            error for error in self.world.exceptions if not isinstance(error, ToolError | ConnectionError | None)
+        ]
         self.world.check_at_end()
 
 

@@ -57,10 +57,10 @@ class Reporter:
     def add_digits(self, digits: str) -> None:
         self._digits.append(digits)
 
-    def problem(self, kind: str, detail: str) -> None:
+    def problem(self, kind: str, detail: str, level: int = logging.WARNING) -> None:
         self.count(kind)
         if self._counters[kind] <= _LOGS_PER_KIND:
-            self._log.warning("%s: %s", kind, detail)
+            self._log.log(level, "%s: %s", kind, detail)
         self.emit(Problem(kind, detail))
 
     def crashed(self, error: Exception) -> None:
