@@ -32,7 +32,7 @@ class ToolContext(Generic[State]):
     call_id: str
     caller: CallerInfo
     state: State = attrs.field(repr=False)
-    thread: ToolThread | None = attrs.field(default=None, repr=False)
+    thread: ToolThread = attrs.field(factory=ToolThread.on_its_own, repr=False)
     """Internal: where a plain function runs."""
     _controls: CallControls = attrs.field(repr=False)
     _loop_thread: int = attrs.field(factory=threading.get_ident, init=False, repr=False)

@@ -95,7 +95,7 @@ class FunctionTool(Generic[P, R]):
 async def _invoke(function: Callable[[], Any], context: ToolContext) -> object:
     if inspect.iscoroutinefunction(function):
         return await function()
-    result = await context.thread.run(function) if context.thread else function()
+    result = await context.thread.run(function)
     return await result if inspect.isawaitable(result) else result
 
 

@@ -33,6 +33,11 @@ class ToolThread:
         self._abandoned = False
         self._finished = threading.Event()
 
+    @classmethod
+    def on_its_own(cls) -> "ToolThread":
+        """For a tool that runs outside any call."""
+        return cls(trio.CapacityLimiter(1), CpuQueue(), CpuUse("", read_only=True, patience=0.0), None, 0.0)
+
     async def run(self, function: Callable[[], object]) -> object:
         """Cancellation leaves the function running, if it has begun."""
         try:

@@ -16,8 +16,9 @@ from brisvox import Agent, CallEnded, ConfigError, Problem, ToolContext, load_re
 from brisvox._call import disk, recording, report_file
 from brisvox._cli.handler import AgentHandler
 from brisvox._cli.settings import OutputSettings, Settings
-from brisvox.testing import CallTool, ScriptedCaller, ScriptedProvider
+from brisvox.testing import CallTool, FakeRealtime, ScriptedCaller, ScriptedProvider
 from tests.call.kit import AGENT, ask, calling, seen, until
+from tests.cli import running
 
 CRASHES = """
 import os, signal, sys, trio, trio.testing
@@ -164,6 +165,22 @@ async def test_the_server_answers_when_its_folders_have_gone(autojump_clock, tmp
         caller.hang_up()
 
     assert {message.partition(":")[0] for message in errors(caplog)} == {"report_failed", "recording_failed"}
+
+
+@posix
+@pytest.mark.slow
+async def test_a_server_that_can_write_nothing_answers_and_counts_its_lost_files(tmp_path):
+    import resource
+
+    folders = {"BRISVOX_OUTPUT_REPORTS": str(tmp_path), "BRISVOX_OUTPUT_RECORDINGS": str(tmp_path)}
+    flags = "--no-auth", "--metrics-port=0"
+    async with FakeRealtime(["Hi"]).listen() as url, running.run_server(url, *flags, **folders) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, 0))
+        async with running.call(server) as caller:
+            assert await running.converse(caller) == "Hi"
+        await server.said("ERROR .* report_failed: File too large")
+        await server.metric_reaches("call_counters_total report_failed", 2)
+        await server.metric_reaches("call_counters_total recording_failed", 1)
 
 
 async def test_a_hung_disk_stops_no_call_or_tool_and_holds_few_threads(tmp_path, monkeypatch):

@@ -111,7 +111,7 @@ class World(Bench):
         self.confirmed |= self.answers.keys()
         told = self.told(repeats=True)
         for runs in self.unsettled.values():
-            runs -= told.keys()
+            runs.difference_update(told)
         self.runner.confirm()
 
     def new_turn(self):
@@ -174,6 +174,13 @@ class Tools(RuleBasedStateMachine):
         self.world.respond(wanted, completed)
         if pause:
             self.wait(pause)
+
+    @rule(bookings=st.lists(st.tuples(st.sampled_from([0, 1]), st.booleans()), min_size=2, max_size=4))
+    def change_their_mind(self, bookings):
+        for seconds, talks_over in bookings:
+            self.respond([("book", seconds)], completed=True, pause=2)
+            if talks_over:
+                self.barge_in()
 
     @rule()
     def barge_in(self):
