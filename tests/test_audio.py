@@ -59,9 +59,11 @@ def test_level_is_the_mean_amplitude(format):
 @pytest.mark.parametrize(
     ("name", "subtype"),
     [
-        *(("a.wav", subtype) for subtype in ("PCM_U8", "PCM_24", "PCM_32", "FLOAT", "ULAW")),
+        *(("a.wav", subtype) for subtype in ("PCM_U8", "PCM_24", "PCM_32", "FLOAT", "ULAW", "IMA_ADPCM")),
         ("a.flac", None),
         ("a.mp3", None),
+        ("a.ogg", None),
+        ("a.aiff", None),
     ],
 )
 def test_ordinary_stereo_files_are_read(name, subtype, tmp_path):
@@ -71,6 +73,39 @@ def test_ordinary_stereo_files_are_read(name, subtype, tmp_path):
 
     assert clip.seconds == pytest.approx(1, abs=0.06)
     assert to_samples(clip.audio, "pcm16").std() == pytest.approx(0.3 / 2**0.5, rel=0.1)
+
+
+def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(tmp_path, capfd):
+    # The loud start has a high bit rate, from which the length would be guessed far too short.
+    samples = np.concatenate([np.random.default_rng(1).uniform(-0.5, 0.5, 44100), tone(44100, 8)])
+    soundfile.write(path := tmp_path / "a.mp3", samples, 44100, bitrate_mode="VARIABLE", compression_level=0.2)
+    assert read_clip(path).seconds == pytest.approx(9, abs=0.001)
+    assert b"Xing" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Xing", bytes(4), 1))
+
+    assert read_clip(path).seconds == pytest.approx(9, abs=0.1)
+    assert capfd.readouterr().err == ""
+
+
+def write_piped_flac(path, samples, rate):
+    """An encoder that cannot seek back leaves the header's count of samples at zero."""
+    soundfile.write(path, samples, rate)
+    data = path.read_bytes()
+    path.write_bytes(data[:22] + bytes(4) + data[26:])
+    return path
+
+
+def test_a_flac_that_does_not_state_its_length_is_read_to_its_end(tmp_path):
+    assert read_clip(write_piped_flac(tmp_path / "a.flac", tone(44100, 9), 44100)).seconds == 9
+
+
+def test_decoding_stops_at_ten_minutes(tmp_path):
+    assert read_clip(write_piped_flac(tmp_path / "a.flac", np.zeros(600 * 4000), 4000)).seconds == 600
+
+    path = write_piped_flac(tmp_path / "b.flac", tone(4000, 700), 4000)
+    path.write_bytes(path.read_bytes()[:-5000] + b"\x55" * 5000)  # a reader that got this far would call it damaged
+    with pytest.raises(ConfigError, match="longer than 10 minutes"):
+        read_clip(path)
 
 
 def test_unreadable_files_name_the_cause(tmp_path):
