@@ -2,7 +2,7 @@
 
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 import trio
@@ -12,8 +12,9 @@ from websockets.proxy import Proxy, parse_proxy, prepare_connect_request
 from websockets.streams import StreamReader
 from websockets.uri import WebSocketURI, parse_uri
 
-from brisvox.net._checks import is_header_name, is_header_value, split_url
+from brisvox.net._checks import is_header_name, is_header_value, retry_after, split_url
 from brisvox.net._socket import ConnectFailed
+from brisvox.net._tcp import open_tcp
 
 MAX_MESSAGE = 16 * 2**20
 OPEN_TIMEOUT = 30.0
@@ -50,7 +51,7 @@ async def connecting(uri: WebSocketURI) -> AsyncIterator[trio.SocketStream]:
     route = f"{uri.host}:{uri.port}" + (f" through the proxy {proxy.host}:{proxy.port}" if proxy else "")
     try:
         with trio.fail_after(OPEN_TIMEOUT):
-            stream = await trio.open_tcp_stream((proxy or uri).host, (proxy or uri).port)
+            stream = await open_tcp((proxy or uri).host, (proxy or uri).port)
             try:
                 if proxy:
                     await _tunnel(stream, proxy, uri)
@@ -77,9 +78,12 @@ async def read_response(receive: Callable[[], Awaitable[bytes | bytearray]]) -> 
     raise ConnectionError("no valid HTTP response came")
 
 
-def not_upgraded(uri: WebSocketURI, status: int | None = None) -> ConnectFailed:
+def not_upgraded(
+    uri: WebSocketURI, status: int | None = None, headers: Iterable[tuple[str, str]] = ()
+) -> ConnectFailed:
+    wait = max((retry_after(value) for name, value in headers if name.lower() == "retry-after"), default=0.0)
     answer = "no valid WebSocket handshake" if status is None else f"HTTP {status} instead of a WebSocket"
-    return ConnectFailed(f"{uri.host}:{uri.port} answered with {answer}", status=status)
+    return ConnectFailed(f"{uri.host}:{uri.port} answered with {answer}", status=status, retry_after=wait)
 
 
 def _proxy_for(uri: WebSocketURI) -> Proxy | None:

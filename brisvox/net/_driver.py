@@ -12,6 +12,7 @@ from websockets.protocol import CLIENT, OPEN, Protocol, Side
 
 from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
 from brisvox.net._poller import watch
+from brisvox.net._tcp import limit_unsent
 from brisvox.net._tls import Tls
 
 _READ_SIZE = 16 * 1024  # the most that one socket reads before the poller moves on to the next
@@ -23,16 +24,14 @@ SILENT = logging.Logger("brisvox.net.silent", logging.CRITICAL + 1)
 class DrivenSocket(BaseSocket[memoryview]):
     """Takes over the socket of ``stream`` after the opening handshake.
 
-    ``early`` is the bytes that were read past the handshake.
-
-    Trio has already set ``TCP_NODELAY``, and ``TCP_NOTSENT_LOWAT`` at 16 KiB, without which the kernel would swallow
-    minutes of audio for a stalled peer before a write blocked.
+    ``early`` is the bytes that were read past the handshake. Trio has already set ``TCP_NODELAY``.
     """
 
     def __init__(
         self, stream: trio.SocketStream, side: Side, *, max_message: int, early: bytes, tls: Tls | None = None
     ) -> None:
         super().__init__()
+        limit_unsent(stream)
         self._sock = socket.socket(fileno=stream.socket.detach())
         self._sock.setblocking(False)
         self._tls = tls

@@ -8,6 +8,7 @@ from selectors import EVENT_READ
 import trio
 
 from brisvox.net._poller import watch
+from brisvox.net._tcp import limit_unsent
 
 GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 _READ_SIZE = 4096
@@ -18,6 +19,7 @@ class StreamDriver:
     """A stream that is not a TCP socket, such as one with TLS, works too, at a task switch for each read and write."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
+        limit_unsent(stream)
         self.backlog = bytearray()
         """What the peer has not taken yet. The owner keeps it bounded."""
         self.last_heard = trio.current_time()

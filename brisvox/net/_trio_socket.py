@@ -14,6 +14,7 @@ from wsproto.events import Event, Ping
 from wsproto.utilities import LocalProtocolError
 
 from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
+from brisvox.net._tcp import limit_unsent
 
 # Every message passes through the backlog here, so only one that is long or slow means congestion.
 _CONGESTED_BYTES = 64 * 1024
@@ -66,6 +67,7 @@ class TrioWebSocket(BaseSocket[str | bytes | Ping]):
         self._written = trio.Event()
         self._written.set()
         guard(connection)
+        limit_unsent(connection._stream)
         receive_data = connection._wsproto.receive_data
 
         def note_and_receive(data: bytes | None) -> None:

@@ -97,7 +97,7 @@ async def _upgrade(stream: trio.SocketStream, tls: Tls | None, uri: WebSocketURI
     await stream.send_all(request.serialize() if tls is None else tls.encrypt(request.serialize()))
     response, early = await read_response(receive)
     if response.status_code != 101:
-        raise not_upgraded(uri, response.status_code)
+        raise not_upgraded(uri, response.status_code, response.headers.raw_items())
     try:
         protocol.process_response(response)
     except InvalidHandshake:

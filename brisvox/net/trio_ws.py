@@ -8,12 +8,13 @@ from typing import NoReturn
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection, WebSocketRequest, WebSocketServer
 from websockets.headers import build_host
+from websockets.uri import WebSocketURI
 from wsproto import ConnectionType, WSConnection
 
 from brisvox._tasks import open_plain_nursery
 from brisvox.net._base import CLOSE_TIMEOUT
 from brisvox.net._dial import MAX_MESSAGE, OPEN_TIMEOUT, check_request, connecting, not_upgraded
-from brisvox.net._socket import MessageSocket
+from brisvox.net._socket import ConnectFailed, MessageSocket
 from brisvox.net._tls import load_tls_context
 from brisvox.net._trio_socket import TrioWebSocket, guard
 
@@ -52,10 +53,15 @@ async def open_trio_websocket(
             with reader.alive:
                 await connection._open_handshake.wait()
             if not connection._open_handshake.is_set():
-                raise not_upgraded(uri, connection._reject_status or None)
+                raise _refusal(uri, connection)
         socket = TrioWebSocket(connection)
         cleanup.push_async_callback(socket.aclose)
         yield socket
+
+
+def _refusal(uri: WebSocketURI, connection: WebSocketConnection) -> ConnectFailed:
+    headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in connection._reject_headers]
+    return not_upgraded(uri, connection._reject_status or None, headers)
 
 
 async def serve_trio_websocket(

@@ -11,6 +11,7 @@ import trio
 from brisvox._tasks import offload
 from brisvox.errors import ConfigError, TransportError
 from brisvox.net._checks import is_private, is_visible_ascii, split_url
+from brisvox.net._http_client import with_own_lookups
 from brisvox.net._tls import tls_context
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def _new_client(headers: Mapping[str, str]) -> "httpx2.AsyncClient":
 
     timeout = httpx2.Timeout(None, connect=_CONNECT_TIMEOUT)
     try:
-        return httpx2.AsyncClient(headers=headers, verify=tls_context("https"), timeout=timeout)
+        return with_own_lookups(httpx2.AsyncClient(headers=headers, verify=tls_context("https"), timeout=timeout))
     except (ImportError, ValueError, httpx2.InvalidURL):
         raise TransportError("the proxy named in the environment cannot be used to reach the carrier") from None
 

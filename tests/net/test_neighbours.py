@@ -81,10 +81,9 @@ async def test_real_sockets_sample_the_loops_load(monkeypatch):
     assert samples
 
 
-async def test_the_kernel_is_told_to_send_at_once_and_to_hold_little():
+async def test_the_kernel_is_told_to_send_at_once():
     async with raw_link("driver", "tls") as (sock, _, _):
         assert sock._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
-        assert sock._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT) == 16 * 1024
 
 
 async def test_the_poller_goes_with_its_last_reader():

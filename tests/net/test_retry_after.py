@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from brisvox.net import _checks as checks
+from brisvox.net import ConnectFailed, _checks as checks
+from brisvox.testing import FakeRealtime
 
 
 class Noon(datetime):
@@ -32,3 +33,16 @@ def test_the_header_is_read_as_seconds_or_a_date(value, seconds, monkeypatch):
     monkeypatch.setattr(checks, "datetime", Noon)
 
     assert checks.retry_after(value) == seconds
+
+
+@pytest.mark.parametrize("announced", [True, False])
+async def test_a_refused_upgrade_passes_on_the_wait(dial, announced):
+    service = FakeRealtime()
+    async with service.listen() as url:
+        service.outage(1000, 429, retry_after=announced)
+        with pytest.raises(ConnectFailed) as refused:
+            async with dial(url, {"Authorization": "Bearer key"}):
+                pass
+
+    assert refused.value.status == 429
+    assert refused.value.retry_after == (pytest.approx(1000, rel=0.2) if announced else 0)

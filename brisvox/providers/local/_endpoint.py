@@ -11,6 +11,7 @@ import trio
 from brisvox._tasks import offload
 from brisvox.errors import ConfigError, ProviderError
 from brisvox.net._checks import is_retryable, is_visible_ascii, split_url
+from brisvox.net._http_client import with_own_lookups
 from brisvox.net._tls import tls_context
 from brisvox.providers.local._completion import Completion, encode_request
 from brisvox.providers.local._stages import ChatRequest, ChatResult
@@ -89,7 +90,7 @@ class ChatEndpoint:
         try:
             with trio.fail_after(ANSWER_TIMEOUT):
                 async with (
-                    client,
+                    with_own_lookups(client),
                     client.sse(self._url, method="POST", content=encode_request(request, self._model)) as events,
                 ):
                     self._check(events.response)
