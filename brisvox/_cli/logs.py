@@ -4,6 +4,7 @@ import json
 import logging
 
 from brisvox._cli.settings import ProcessSettings
+from brisvox.server._background_logs import log_in_background
 from brisvox.server._logs import current_call_id
 
 
@@ -34,7 +35,7 @@ class _Json(logging.Formatter):
 
 
 def configure_logging(settings: ProcessSettings) -> None:
-    """Log to standard error, unless the agent's file has set up handlers of its own.
+    """Log to standard error, unless the agent's file has set up handlers of its own. No handler blocks from now on.
 
     Other libraries stay at WARNING, because their lower levels log API keys.
     """
@@ -42,3 +43,4 @@ def configure_logging(settings: ProcessSettings) -> None:
     handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("brisvox").setLevel(settings.log_level.upper())
+    log_in_background()

@@ -1,11 +1,8 @@
 """``brisvox serve``: the server, with the signal handling, logging and tuning that belong to a whole process."""
 
 import argparse
-import logging
 import os
-import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -18,16 +15,14 @@ from brisvox._cli.handler import AgentHandler
 from brisvox._cli.loading import load_agent
 from brisvox._cli.logs import configure_logging
 from brisvox._cli.settings import Settings, load_settings
+from brisvox._cli.signals import drain_on_signals, obey_signals
 from brisvox._cli.worker import Parent
 from brisvox._tasks import open_plain_nursery
+from brisvox.server._background_logs import queue_standard_streams
 from brisvox.server._browser import new_token
 from brisvox.server._core import Server
 from brisvox.server._options import Credentials
 from brisvox.server._ports import open_listeners
-
-logger = logging.getLogger(__name__)
-
-_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     if parent is None and settings.process.workers > 1:
         configure_logging(settings.process)
         return trio.run(_supervise, args.argv, settings, credentials)
+    queue_standard_streams()  # before the agent's file can take hold of them
     handler = AgentHandler(load_agent(args.agent), settings)
     configure_logging(settings.process)
     trio.run(partial(_serve_as_worker, parent) if parent else _serve_alone, handler, settings, credentials)
@@ -50,7 +46,9 @@ async def _serve_alone(handler: AgentHandler, settings: Settings, credentials: C
     with open_listeners(settings.server) as listeners:
         server = Server(handler, settings.server, attrs.evolve(credentials, browser_token=token), listeners)
         async with open_plain_nursery() as nursery:
-            await nursery.start(_obey_signals, partial(nursery.start_soon, server.drain), nursery.cancel_scope.cancel)
+            drain = partial(nursery.start_soon, server.drain)
+            stop = partial(nursery.start_soon, server.stop)
+            await nursery.start(obey_signals, drain, stop)
             nursery.start_soon(tune_gc, server)
             announce(settings.server, credentials, listeners, token)
             await server.run()
@@ -58,14 +56,20 @@ async def _serve_alone(handler: AgentHandler, settings: Settings, credentials: C
 
 
 async def _serve_as_worker(parent: Parent, handler: AgentHandler, settings: Settings, credentials: Credentials) -> None:
+    server: Server | None = None
+
+    async def stop_with_parent() -> None:
+        await parent.wait_for_stop()
+        if server is None:
+            nursery.cancel_scope.cancel()
+        else:
+            await server.stop()
+
     async with open_plain_nursery() as nursery:
-        nursery.start_soon(parent.wait_for_stop, nursery.cancel_scope.cancel)
+        nursery.start_soon(stop_with_parent)
         await handler.prepare()
         server = Server(handler, settings.server, credentials, parent.listeners, shared=True)
-        drain = partial(nursery.start_soon, server.drain)
-        # A service manager signals every process, and the parent then signals its workers again. So a worker drains
-        # on every signal, and stops at once only when its parent says so.
-        await nursery.start(_on_each_signal, drain)
+        await nursery.start(drain_on_signals, partial(nursery.start_soon, server.drain))
         nursery.start_soon(tune_gc, server)
         nursery.start_soon(parent.report_regularly, server.samples)
         await server.run()
@@ -80,32 +84,11 @@ async def _supervise(argv: list[str], settings: Settings, credentials: Credentia
     with open_listeners(settings.server) as listeners:
         supervisor = Supervisor(argv, listeners, token, settings)
         async with open_plain_nursery() as nursery:
-            await nursery.start(_obey_signals, supervisor.drain, supervisor.stop)
+            await nursery.start(obey_signals, supervisor.drain, supervisor.stop)
             ready = partial(announce, settings.server, credentials, listeners, token)
             status = await supervisor.run(settings.process.workers, ready)
             nursery.cancel_scope.cancel()
     return status
-
-
-async def _obey_signals(
-    drain: Callable[[], None], stop: Callable[[], None], task_status: trio.TaskStatus[None]
-) -> None:
-    """Drain on the first SIGINT or SIGTERM, and stop on the second."""
-    with trio.open_signal_receiver(*_SIGNALS) as signals:
-        task_status.started()
-        await anext(signals)
-        logger.info("draining: running calls may finish; a second signal ends them")
-        drain()
-        await anext(signals)
-        logger.info("stopping")
-        stop()
-
-
-async def _on_each_signal(act: Callable[[], None], task_status: trio.TaskStatus[None]) -> None:
-    with trio.open_signal_receiver(*_SIGNALS) as signals:
-        task_status.started()
-        async for _ in signals:
-            act()
 
 
 def _raise_file_limit() -> None:

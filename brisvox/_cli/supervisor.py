@@ -1,7 +1,6 @@
 """The parent's side of ``--workers``: it holds the ports, keeps the workers alive and adds up their metrics."""
 
 import logging
-import math
 import os
 import socket
 import subprocess
@@ -17,8 +16,10 @@ from brisvox._cli.settings import Settings
 from brisvox._cli.worker import REPORT_INTERVAL, SOCKETS_VARIABLE
 from brisvox._tasks import open_plain_nursery
 from brisvox.errors import BrisvoxError, ConfigError
+from brisvox.server._background_logs import lines_dropped
 from brisvox.server._metrics import Samples, total, without_gauges
 from brisvox.server._ports import Listeners
+from brisvox.server._shutdown import STOP_GOODBYE
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,8 @@ class Supervisor:
         self._kill_deadline = trio.CancelScope()
 
     def samples(self) -> Samples:
-        return total([self._samples_of_exited, *(worker.samples for worker in self._workers)])
+        own = {"log_lines_dropped": {"": lines_dropped()}}
+        return total([own, self._samples_of_exited, *(worker.samples for worker in self._workers)])
 
     def drain(self) -> None:
         """Have each worker finish its calls and exit."""
@@ -79,9 +81,8 @@ class Supervisor:
             worker.process.terminate()
 
     def stop(self) -> None:
-        """Have each worker end its calls now and exit."""
-        self._end_within(self._stop_timeout)
-        self._hang_timeout = math.inf  # a worker that is stopping no longer reports
+        """Have each worker say goodbye to its callers now and exit."""
+        self._end_within(STOP_GOODBYE + self._stop_timeout)
         for worker in self._workers:
             with suppress(OSError):
                 worker.channel.socket.shutdown(socket.SHUT_WR)

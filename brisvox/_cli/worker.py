@@ -37,10 +37,9 @@ class Parent:
             inherited.set_inheritable(False)  # a tool's subprocess must not keep the port open
         return cls(sockets[0], Listeners(*sockets[1:])) if sockets else None
 
-    async def wait_for_stop(self, stop: Callable[[], None]) -> None:
+    async def wait_for_stop(self) -> None:
         with suppress(trio.BrokenResourceError):
             await self._stream.receive_some()
-        stop()
 
     async def report_regularly(self, samples: Callable[[], Samples]) -> None:
         while True:

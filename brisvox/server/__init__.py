@@ -1,7 +1,8 @@
 """Answering calls over the network.
 
 ``serve`` listens for carriers and browsers, authenticates them, and runs your handler for each call. ``ServerOptions``
-explains its keywords, and ``Credentials`` holds its secrets. ``docs/server.md`` is the guide.
+explains its keywords, and ``Credentials`` holds its secrets. ``log_in_background`` keeps a stalled log from
+freezing calls. ``docs/server.md`` is the guide.
 """
 
 import lazy_loader as _lazy_loader

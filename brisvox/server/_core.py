@@ -12,6 +12,7 @@ from brisvox.net._socket import ConnectFailed
 from brisvox.net._websocket import accept_websocket
 from brisvox.server._acceptor import Acceptor
 from brisvox.server._admission import Admission, call_limit, watch_lag
+from brisvox.server._background_logs import lines_dropped
 from brisvox.server._browser import page_link
 from brisvox.server._handler_runner import Handler, HandlerRunner
 from brisvox.server._logs import RefusalLog
@@ -19,6 +20,7 @@ from brisvox.server._metrics import Metrics, Samples
 from brisvox.server._options import Credentials, ServeKeywords, ServerOptions
 from brisvox.server._ports import Listeners, local_url, open_listeners, port_of
 from brisvox.server._routes import Routes, TransportOpener
+from brisvox.server._shutdown import Shutdown
 from brisvox.transports import AudioSocketTransport
 from brisvox.transports._limits import MAX_MESSAGE
 
@@ -39,8 +41,9 @@ async def serve(
 
         server = await nursery.start(partial(serve, answer, port=0))
 
-    ``serve`` returns once ``Server.drain`` has finished. Cancelling it cancels every handler at once, and closes their
-    transports and the ports. It installs no signal handler and does not configure logging.
+    ``serve`` returns once ``Server.drain`` or ``Server.stop`` has finished. Cancelling it cancels every handler at
+    once, and closes their transports and the ports. It installs no signal handler and does not configure logging: see
+    ``brisvox.server.log_in_background``.
 
     Args:
         handler: An async function, which usually passes the transport to ``open_call``. The transport is closed when it
@@ -85,7 +88,7 @@ class Server:
         self._admission = Admission(call_limit(options), options.max_lag)
         self._routes = Routes(options, credentials, self._admission)
         self._acceptor = Acceptor(options.max_handshakes, options.handshake_timeout, self._refused, self._should_defer)
-        self._running = trio.CancelScope()
+        self._shutdown = Shutdown()
         self._stopped = trio.Event()
         self.port: int = listeners.http.getsockname()[1]
         self.audiosocket_port = port_of(listeners.audiosocket)
@@ -112,25 +115,38 @@ class Server:
         Names are those of ``docs/server.md`` without ``brisvox_`` and ``_total``. A metric with no label uses ``""``. A
         histogram has a count under each bucket's index, and ``"sum"``.
         """
-        gauges = {"workers": 1, "calls_active": self.calls, "handshakes_active": self._acceptor.handshakes.count}
-        return self._metrics.samples | {name: {"": value} for name, value in gauges.items()}
+        readings = {
+            "workers": 1,
+            "calls_active": self.calls,
+            "handshakes_active": self._acceptor.handshakes.count,
+            "log_lines_dropped": lines_dropped(),
+        }
+        return self._metrics.samples | {name: {"": value} for name, value in readings.items()}
 
     async def drain(self) -> None:
         """Stop gracefully, and return once the server has stopped.
 
         New calls and ``/readyz`` get 503 from now on. Running calls have ``drain_timeout`` seconds to finish, and are
-        then cancelled. Cancelling this wait does not stop the drain, and a second call does not extend it.
+        then cancelled. Those still running 20 s before that, or halfway if that is later, say goodbye and hang up.
+        Cancelling this wait does not stop the drain, and a second call does not extend it.
         """
         self._admission.draining = True
-        self._running.deadline = min(self._running.deadline, trio.current_time() + self._options.drain_timeout)
+        self._shutdown.drain(self._options.drain_timeout)
+        await self._stopped.wait()
+
+    async def stop(self) -> None:
+        """Like ``drain``, but running calls say goodbye now, and are cancelled after 8 s. It may cut a drain short."""
+        self._admission.draining = True
+        self._shutdown.stop()
         await self._stopped.wait()
 
     async def run(self, *, task_status: "trio.TaskStatus[Server]" = trio.TASK_STATUS_IGNORED) -> None:
         """Serve until drained or cancelled. ``serve`` calls this; an application does not need to."""
         listeners = self._listeners
         try:
-            with self._running:
+            with self._shutdown.scope:
                 async with open_plain_nursery() as nursery:
+                    nursery.start_soon(self._shutdown.request_goodbyes_when_due)
                     nursery.start_soon(watch_lag, self._admission, self._metrics)
                     nursery.start_soon(self._acceptor.serve_http, listeners.http, self._take_request)
                     if listeners.audiosocket:
@@ -142,7 +158,7 @@ class Server:
                     task_status.started(self)
                     while self.calls or not self._admission.draining:  # noqa: ASYNC110
                         await trio.sleep(_DRAIN_POLL)
-                    self._running.cancel()
+                    self._shutdown.scope.cancel()
         finally:
             self._stopped.set()
 
@@ -158,7 +174,7 @@ class Server:
             except (TransportError, ConnectFailed) as error:
                 self._refused(Refused(400, "no_start", str(error)))
             else:
-                await self._handler_runner.run(transport)
+                await self._answer(transport)
         return None
 
     async def _take_audiosocket(self, stream: trio.SocketStream, address: str) -> None:
@@ -169,6 +185,10 @@ class Server:
         except TransportError as error:
             raise Refused(400, "no_start", str(error)) from error
         with self._admission.slot():
+            await self._answer(transport)
+
+    async def _answer(self, transport: Transport) -> None:
+        with self._shutdown.covering(transport):
             await self._handler_runner.run(transport)
 
     def _should_defer(self) -> bool:

@@ -28,6 +28,7 @@ METRIC_SPECS = {
     "calls_ended": MetricSpec("Calls that ended.", "reason"),
     "call_seconds": MetricSpec("The length of the calls that ended."),
     "handler_failures": MetricSpec("Handlers that raised an exception."),
+    "log_lines_dropped": MetricSpec("Lines of output that could not be written."),
     "refusals": MetricSpec("Requests and calls that were refused.", "reason"),
     "barge_ins": MetricSpec("Times that a caller interrupted."),
     "tool_calls": MetricSpec("Tool calls.", "outcome"),

@@ -51,7 +51,7 @@ class ServerOptions:
         max_lag: New calls are refused while the event loop mostly runs later than this.
         max_handshakes: The most connections that are not yet calls.
         handshake_timeout: The time for a request to arrive, and again for a stream's opening message.
-        drain_timeout: How long running calls may go on after ``Server.drain``.
+        drain_timeout: How long running calls may go on after ``Server.drain``, their goodbyes included.
         audiosocket_host: The address for Asterisk AudioSocket, which has no authentication.
         audiosocket_port: Its port. None turns it off.
         metrics_host: The address for Prometheus metrics, which have no authentication.

@@ -29,10 +29,12 @@ def free_port():
 class Running:
     def __init__(self, process):
         self.process, self.output = process, ""
+        self.not_reading = trio.Lock()  # while a test holds it, the process's output is left in its pipe
 
     async def collect(self):
         async for data in self.process.stdout:
-            self.output += data.decode()
+            async with self.not_reading:
+                self.output += data.decode()
 
     async def said(self, pattern):
         await until(lambda: re.search(pattern, self.output), 60)

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import wave
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,26 +19,28 @@ from tests.server.clients import BROWSER_TOKEN, HOST, connect, fetch, until, upg
 NOWHERE = "ws://127.0.0.1:1/v1/realtime"
 
 
-async def test_a_first_signal_drains_and_a_second_stops_with_the_call_saved(tmp_path):
+async def test_a_first_signal_drains_and_a_second_says_goodbye_with_the_call_saved(tmp_path):
     variables = {
         "BRISVOX_OUTPUT_REPORTS": str(tmp_path / "reports"),
         "BRISVOX_OUTPUT_RECORDINGS": str(tmp_path),
         "BRISVOX_PROCESS_LOG_FORMAT": "json",
     }
-    async with FakeRealtime(["Hi"]).listen() as url, run_server(url, "--no-auth", **variables) as server:
+    async with FakeRealtime(["Hi", "Bye"]).listen() as url, run_server(url, "--no-auth", **variables) as server:
         async with call(server) as caller:
             server.process.terminate()
             await server.said("draining")
+            server.process.send_signal(signal.SIGHUP)
             assert (await upgrade(server.port, "/twilio")).status == 503
             assert await converse(caller) == "Hi"
 
             server.process.send_signal(signal.SIGINT)
             await caller.wait_closed()
+        assert caller.heard == ["Hi", "Bye"]
         assert await server.exited() == 0
 
     [path] = (tmp_path / "reports").iterdir()
     report = load_report(path.read_text())
-    assert [entry.text for entry in report.transcript] == ["Hello", "Hi"]
+    assert ([entry.text for entry in report.transcript], report.end_reason) == (["Hello", "Hi", "Bye"], "closed")
     with wave.open(str(tmp_path / f"{report.call_id}.wav")) as recording:
         assert (recording.getnchannels(), recording.getnframes() > 8000) == (2, True)
     lines = [json.loads(line) for line in server.output.splitlines() if line.startswith("{")]
@@ -87,7 +90,7 @@ async def test_workers_share_a_token_and_exit_when_their_parent_is_killed():
 
 @pytest.mark.slow
 async def test_workers_drain_when_all_are_signalled_at_once_and_stop_on_the_parents_second_signal():
-    async with FakeRealtime(["Hi"]).listen() as url, run_server(url, "--no-auth", "--workers=2") as server:
+    async with FakeRealtime(["Hi", "Bye"]).listen() as url, run_server(url, "--no-auth", "--workers=2") as server:
         async with call(server) as caller:
             await server.said(r"(?s)started.*started")
             for pid in reversed([server.process.pid, *server.workers]):
@@ -96,6 +99,61 @@ async def test_workers_drain_when_all_are_signalled_at_once_and_stop_on_the_pare
 
             server.process.terminate()
             await caller.wait_closed()
+        assert caller.heard == ["Hi", "Bye"]
+        assert await server.exited() == 0
+
+
+@pytest.fixture
+def on_hang_up():
+    """Sets what the processes that a test starts inherit for SIGHUP, whatever the test run itself was given."""
+    before = signal.getsignal(signal.SIGHUP)
+    yield partial(signal.signal, signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+async def test_a_closed_terminal_drains_however_often_it_signals(workers, on_hang_up):
+    on_hang_up(signal.SIG_DFL)
+    flags = "--no-auth", f"--workers={workers}", "--metrics-port=0"
+    async with FakeRealtime(["Hi"]).listen() as url, run_server(url, *flags) as server:
+        await server.metric_reaches("workers", workers)
+        async with call(server) as caller:
+            for pid in [*server.workers, server.process.pid]:
+                os.kill(pid, signal.SIGHUP)
+            await server.said("draining")
+            server.process.send_signal(signal.SIGHUP)
+            await server.said("(?s)draining.*draining")
+
+            assert await converse(caller) == "Hi"
+            assert not caller.closed
+        assert await server.exited() == 0
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+async def test_under_nohup_a_closed_terminal_changes_nothing(workers, on_hang_up):
+    on_hang_up(signal.SIG_IGN)
+    async with run_server(NOWHERE, f"--workers={workers}", "--metrics-port=0") as server:
+        await server.metric_reaches("workers", workers)
+        for pid in [*server.workers, server.process.pid]:
+            os.kill(pid, signal.SIGHUP)
+
+        assert [(await fetch(server.port, "/readyz")).status for _ in range(20)] == [200] * 20
+        assert "draining" not in server.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+async def test_a_call_that_outlasts_the_drain_hears_a_goodbye(workers):
+    flags = "--no-auth", f"--workers={workers}"
+    async with (
+        FakeRealtime(["Hi", "Bye"]).listen() as url,
+        run_server(url, *flags, BRISVOX_SERVER_DRAIN_TIMEOUT="8") as server,
+    ):
+        async with call(server) as caller:
+            server.process.terminate()
+            assert await converse(caller) == "Hi"
+            await caller.wait_closed()
+        assert caller.heard == ["Hi", "Bye"]
         assert await server.exited() == 0
 
 

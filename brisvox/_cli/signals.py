@@ -1,0 +1,62 @@
+"""What the signals mean to ``brisvox serve`` and its workers."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+import trio
+
+from brisvox._tasks import open_plain_nursery
+
+logger = logging.getLogger(__name__)
+
+_ENDING = signal.SIGINT, signal.SIGTERM
+
+
+async def obey_signals(drain: Callable[[], None], stop: Callable[[], None], task_status: trio.TaskStatus[None]) -> None:
+    """Drain on the first SIGINT or SIGTERM, and stop on the second. A third has its default effect.
+
+    SIGHUP only ever drains, because a terminal that closes may send it more than once.
+    """
+
+    def hung_up() -> None:
+        logger.info("draining after SIGHUP: running calls may finish")
+        drain()
+
+    async with open_plain_nursery() as nursery:
+        if hang_up := _hang_up_signal():
+            await nursery.start(_on_each, hang_up, hung_up)
+        with trio.open_signal_receiver(*_ENDING) as signals:
+            task_status.started()
+            await anext(signals)
+            logger.info("draining: running calls may finish; a second signal ends them")
+            drain()
+            await anext(signals)
+            logger.info("stopping: running calls are saying goodbye")
+            stop()
+
+
+async def drain_on_signals(drain: Callable[[], None], task_status: trio.TaskStatus[None]) -> None:
+    """For a worker, which stops only when its parent says so.
+
+    A service manager signals every process, and the parent then signals its workers again, so a second signal does not
+    mean that anyone is in a hurry.
+    """
+    await _on_each((*_ENDING, *_hang_up_signal()), drain, task_status)
+
+
+def _hang_up_signal() -> tuple[signal.Signals, ...]:
+    """SIGHUP, unless the system has none or it is already spoken for: by ``nohup``, or by the agent's file."""
+    if sys.platform == "win32" or signal.getsignal(signal.SIGHUP) != signal.SIG_DFL:
+        return ()
+    return (signal.SIGHUP,)
+
+
+async def _on_each(
+    numbers: tuple[signal.Signals, ...], act: Callable[[], None], task_status: trio.TaskStatus[None]
+) -> None:
+    with trio.open_signal_receiver(*numbers) as signals:
+        task_status.started()
+        async for _ in signals:
+            act()
