@@ -73,7 +73,7 @@ async def _serve_as_worker(parent: Parent, handler: AgentHandler, settings: Sett
         nursery.start_soon(tune_gc, server)
         nursery.start_soon(parent.report_regularly, server.samples)
         await server.run()
-        await parent.report(server.samples())
+        await parent.report_last(server.samples())
         nursery.cancel_scope.cancel()
 
 

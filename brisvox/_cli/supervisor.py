@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 _FIRST_BACKOFF = 0.25
 _MAX_BACKOFF = 15.0
 _HEALTHY_AFTER = 30.0
-_CLOSING_TIME = 20.0  # for a worker to end its calls, on top of its tools' grace
+_CLOSING_TIME = 20.0  # for a worker to end its calls, on top of the time that its side effects may take
 
 
 @attrs.define(eq=False)
@@ -38,7 +38,8 @@ class _Worker:
     samples: Samples = attrs.Factory(dict)
     silent_for: float = 0.0
 
-    async def listen(self, on_report: Callable[[], None]) -> None:
+    async def listen(self, on_report: Callable[[], None], time_to_exit: float) -> None:
+        """Read reports until the last, after which the worker may be silent for ``time_to_exit`` more seconds."""
         unread = b""
         with suppress(trio.BrokenResourceError):
             async for data in self.channel:
@@ -47,6 +48,7 @@ class _Worker:
                     self.samples = msgspec.json.decode(reports[-1])
                     self.silent_for = 0.0
                     on_report()
+        self.silent_for = -time_to_exit
 
 
 class Supervisor:
@@ -63,7 +65,8 @@ class Supervisor:
         self._token = token
         self._drain_timeout = settings.server.drain_timeout
         self._hang_timeout = settings.process.hang_timeout
-        self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
+        tools = settings.call.tools
+        self._stop_timeout = tools.grace + tools.side_effect_timeout + _CLOSING_TIME
         self._workers: set[_Worker] = set()
         self._samples_of_exited: Samples = {}
         self._ready = trio.Event()
@@ -146,7 +149,7 @@ class Supervisor:
                 process.terminate()
             try:
                 async with open_plain_nursery() as nursery:
-                    nursery.start_soon(worker.listen, self._ready.set)
+                    nursery.start_soon(worker.listen, self._ready.set, self._stop_timeout)
                     nursery.start_soon(self._kill_if_hung, worker)
                     await process.wait()
                     # Read its last report, but not for long: a child that it forked may hold the channel open.

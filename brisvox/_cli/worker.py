@@ -46,7 +46,14 @@ class Parent:
             await self.report(samples())
             await trio.sleep(REPORT_INTERVAL)
 
-    async def report(self, samples: Samples) -> None:
+    async def report_last(self, samples: Samples) -> None:
+        """Also tell the parent that silence from now on is that of a process which is exiting."""
+        await self.report(samples)
         with suppress(trio.BrokenResourceError):
+            async with self._sending:
+                await self._stream.send_eof()
+
+    async def report(self, samples: Samples) -> None:
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
             async with self._sending:
                 await self._stream.send_all(msgspec.json.encode(samples) + b"\n")

@@ -29,7 +29,7 @@ def log_in_background() -> None:
 
     Call it once logging is configured, and again if more handlers are added. Standard output, standard error and each
     of ``logging``'s handlers get a thread and a queue of 1 MiB. What does not fit, or cannot be written, is dropped and
-    counted in the metric ``log_lines_dropped``. The process's exit waits at most two seconds for what is queued.
+    counted in the metric ``log_lines_dropped``. The process's exit gives up on a stalled writer after two seconds.
 
     A handler that does not write to a standard stream is replaced on its logger by a stand-in. Its filters still run
     where the line is logged, and its formatter runs in the thread, with that place's context variables. A
@@ -68,7 +68,7 @@ def _flush_at_exit() -> None:
             stream.flush()
     deadline = time.monotonic() + EXIT_TIMEOUT
     for outbox in reversed(_outboxes):  # handlers first, because one may write to a standard stream
-        outbox.flush(deadline - time.monotonic())
+        outbox.finish(deadline - time.monotonic(), patience=EXIT_TIMEOUT)
     for handler in _queued_handlers:
         handler.abandon_if_stuck()
 
@@ -124,7 +124,7 @@ class _QueuedHandler(logging.Handler):
 
     def abandon_if_stuck(self) -> None:
         """Keep ``logging.shutdown`` from waiting for ever on a handler that is part way through a write."""
-        if not self._outbox.flush(0):
+        if self._outbox.given_up:
             for method in "acquire", "flush", "close", "release":
                 setattr(self._target, method, lambda: None)
 
@@ -143,6 +143,7 @@ class _QueuedHandler(logging.Handler):
             record.args = ()
         size = _BYTES_PER_RECORD + (len(record.msg) if isinstance(record.msg, str) else 0)
         self._outbox.put(partial(contextvars.copy_context().run, self._emit_now, record), size)
+        self.abandon_if_stuck()
 
     def _emit_now(self, record: logging.LogRecord) -> None:
         if type(self._target).handle is not logging.Handler.handle:  # it may have no ``emit``

@@ -194,3 +194,19 @@ async def test_an_agent_that_only_phones_can_call_is_explained_to_the_operator_a
 
     assert page.closed.code == 4000
     assert page.closed.reason == "The agent cannot take this call. The server's log may say why."
+
+
+@pytest.mark.slow
+async def test_a_worker_that_is_slow_to_exit_is_not_taken_for_hung(tmp_path):
+    (agent := tmp_path / "agent.py").write_text(
+        "import atexit, time\nfrom brisvox import Agent\nagent = Agent('Be brief.')\n"
+        "atexit.register(lambda: (time.sleep(5), print('finished')))"
+    )
+    flags = str(agent), "--workers=2", "--metrics-port=0"
+    async with run_server(NOWHERE, *flags, BRISVOX_PROCESS_HANG_TIMEOUT="2") as server:
+        await server.metric_reaches("workers", 2)
+        server.process.terminate()
+
+        assert await server.exited() == 0
+        assert "stuck" not in server.output
+        await server.said("(?s)finished.*finished")

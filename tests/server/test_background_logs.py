@@ -9,7 +9,7 @@ from textwrap import dedent
 from brisvox.server._outbox import MAX_BYTES, Outbox
 
 PRELUDE = """
-import contextvars, logging, os, sys, threading
+import atexit, contextvars, logging, os, sys, threading
 from brisvox.server import log_in_background
 from brisvox.server._background_logs import lines_dropped
 """
@@ -56,6 +56,7 @@ def test_every_line_is_written_in_order_before_the_exit_and_handlers_work_as_the
         handler.setLevel("ERROR")
         handler.addFilter(lambda record: "secret" not in record.msg)
         logging.getLogger("app").addHandler(handler)
+        atexit.register(lambda: [logging.getLogger("app").error("leaves") for _ in range(200)])
         log_in_background()
         log_in_background()
         who.set("Ann")
@@ -78,7 +79,8 @@ def test_every_line_is_written_in_order_before_the_exit_and_handlers_work_as_the
 
     assert out.splitlines() == [*map(str, range(200)), "no line end"]
     assert re.search(r"(?s)from a child\n.*RuntimeError: last words", err)
-    assert (tmp_path / "log").read_text().splitlines() == [f"Ann has [{number}]" for number in range(200)]
+    logged = (tmp_path / "log").read_text().splitlines()
+    assert logged == [f"Ann has [{number}]" for number in range(200)] + ["Ann leaves"] * 200
 
 
 def test_what_does_not_fit_or_fails_is_counted_and_announced_once_writing_resumes():
