@@ -71,11 +71,22 @@ def _told_at(call: Evidence, run: ToolRun) -> float:
 
 
 def _may_repeat(call: Evidence, first: ToolRun, at: float) -> bool:
-    """Only if it failed, if it is long past, or if the caller heard a whole reply from a model that had its result."""
+    """Only if it failed, is long past or may be undone, or the caller heard a whole reply made with its result."""
     if at >= first.end + call.options.tools.orphan_window or (first.outcome == "failed" and at >= first.end):
+        return True
+    if any(_could_undo(call, first, other) and other.end <= at for other in call.doubles.runs):
         return True
     replies = (each for each in call.utterances.values() if _told_at(call, first) <= each.made.at <= at)
     return any(each.seconds >= each.item.seconds - call.too_much - 0.02 for each in replies)
+
+
+def _could_undo(call: Evidence, first: ToolRun, other: ToolRun) -> bool:
+    """Another side effect, which the model asked for after the caller's next turn, knowing the first one's result."""
+    if other.tool.read_only or (other.tool, other.arguments) == (first.tool, first.arguments):
+        return False
+    turns = [*call.interruptions, *(each.end for each in [*call.turns, *call.coughs]), *(at for at, _ in call.keys)]
+    turn_began = any(first.start - call.lag <= at <= other.start for at in turns)
+    return other.outcome == "succeeded" and turn_began and _told_at(call, first) <= other.start
 
 
 def closing(call: Evidence) -> Iterator[str]:
