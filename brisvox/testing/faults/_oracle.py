@@ -84,7 +84,8 @@ def _could_undo(call: Evidence, first: ToolRun, other: ToolRun) -> bool:
     """Another side effect, which the model asked for after the caller's next turn, knowing the first one's result."""
     if other.tool.read_only or (other.tool, other.arguments) == (first.tool, first.arguments):
         return False
-    turns = [*call.interruptions, *(each.end for each in [*call.turns, *call.coughs]), *(at for at, _ in call.keys)]
+    turns = [*call.interruptions, *(turn.end for turn in call.turns), *(at for at, _ in call.keys)]
+    turns += [cough.end for cough in call.coughs]
     turn_began = any(first.start - call.lag <= at <= other.start for at in turns)
     return other.outcome == "succeeded" and turn_began and _told_at(call, first) <= other.start
 
