@@ -13,6 +13,7 @@ from brisvox._containers import BoundedDict
 
 MARK_PATIENCE = 2.0
 """How long a missing mark means "not played yet". After that it is taken as lost, and the clock decides."""
+_SCRAP = 0.02
 
 
 class _Point(NamedTuple):
@@ -26,8 +27,9 @@ class Playout:
         self.delay = 0.0
         self.dry_at = -inf
         """When the audio sent so far runs out, on the ideal timeline."""
-        self.speech_ends_at = -inf
-        """The same for speech alone. After a clear, it is when speech was cut off."""
+        self.audible_until = -inf
+        """The same for speech alone, or when it was cut off. A scrap that ends a stalled answer does not count."""
+        self._speech_ends_at = -inf
         self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
         self._marks = BoundedDict[str, _Point](256)
         self._marks_made = 0
@@ -41,10 +43,12 @@ class Playout:
     def add(self, seconds: float, now: float) -> float:
         """Account for a chunk sent at ``now``. Returns its ideal start."""
         start = max(now, self.dry_at)
-        if start > self.speech_ends_at or not self._runs:
+        if start > self._speech_ends_at or not self._runs:
             self._runs.append(_Point(self.sent, start))
         self.sent += seconds
-        self.dry_at = self.speech_ends_at = start + seconds
+        if seconds >= _SCRAP or start <= self.audible_until:
+            self.audible_until = start + seconds
+        self.dry_at = self._speech_ends_at = start + seconds
         return start
 
     def add_sound(self, seconds: float, now: float) -> float:
@@ -57,7 +61,7 @@ class Playout:
         """The name for a mark that follows the audio sent so far."""
         self._marks_made += 1
         name = str(self._marks_made)
-        self._marks[name] = _Point(self.sent, self.speech_ends_at)
+        self._marks[name] = _Point(self.sent, self._speech_ends_at)
         return name
 
     def echoed(self, name: str, now: float) -> None:
@@ -101,5 +105,6 @@ class Playout:
         self._marks.clear()
         self._runs.clear()
         self._certain = self.sent
-        self.speech_ends_at = min(self.speech_ends_at, now)
+        self.audible_until = min(self.audible_until, now)
+        self._speech_ends_at = min(self._speech_ends_at, now)
         self.dry_at = -inf

@@ -103,7 +103,7 @@ class Pump:
     @property
     def speech_ends_at(self) -> float:
         """When the speech sent so far will have played, or when it stopped."""
-        return self._playout.speech_ends_at + self._playout.delay
+        return self._playout.audible_until + self._playout.delay
 
     @property
     def sound_ends_at(self) -> float:

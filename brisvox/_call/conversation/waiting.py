@@ -70,10 +70,10 @@ class WaitingSound:
         return not self._activity.idle or self._ignored_speech.suspects or self._runner.working or self._state.closing
 
     def _silent_since(self) -> float:
-        """Until a VAD has ended the caller's turn, only the audio's level shows that they have stopped."""
-        caller = self._state.spoke_until
-        if not self._state.caller_quiet or self._ignored_speech.suspects:
-            caller = max(caller, self._levels.loud_at)
+        """The audio's level shows when the caller stopped. A provider in trouble reports that late, or never."""
+        caller = self._levels.loud_at
+        if self._state.caller_quiet and not self._ignored_speech.suspects:
+            caller = min(caller, self._state.spoke_until)  # what has been heard since is only noise
         return max(caller, self._speech.ends_at, self._owed_since)
 
     def _due(self, waiting: Waiting) -> float:

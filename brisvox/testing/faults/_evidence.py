@@ -167,7 +167,7 @@ class Evidence:
         previous = -inf
         for index, (at, character) in enumerate(self.played):
             stopped = at - previous > 0.25 and any(previous - self.too_much <= cut <= at for cut in self.interruptions)
-            ahead = "".join(character for _, character in self.played[index : index + 2])
+            ahead = "".join(character for time, character in self.played[index : index + 2] if time < at + 0.25)
             named = ahead.lstrip()[:1] if stopped else character
             if stopped or (named in TAGS and named != tag):
                 tag = named if named and named in TAGS else tag

@@ -41,7 +41,7 @@ def _was_only_a_cough(call: Evidence, interrupted: float, resumed: float) -> boo
     coughed = any(cough.start < interrupted + FRAME and cough.end < resumed for cough in call.wordless)
     said = (told for wire in call.wires for told in wire.placed_transcripts if told.text)
     turns = [turn for turn in call.turns if interrupted - FRAME < turn.end and turn.start < resumed]
-    typed = any(turn.typed and turn.start + call.lag < resumed for turn in turns)
+    typed = any(turn.typed and interrupted <= turn.start < resumed - call.lag for turn in turns)
     return (
         coughed and not typed and not any(t.text[0] in told.text and told.at < resumed for told in said for t in turns)
     )
