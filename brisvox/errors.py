@@ -16,6 +16,8 @@ class ProviderError(BrisvoxError):
 
     ``permanent`` means that trying again cannot help: a bad key, no quota, an unknown model, a refused setup.
     ``retry_after`` is the wait that the service asked for, in seconds. The engine does not try it again sooner.
+
+    The service's own text is never part of it. That goes to the logger ``brisvox.providers``, at debug level.
     """
 
     def __init__(self, message: str, *, permanent: bool = False, retry_after: float = 0.0) -> None:

@@ -1,9 +1,11 @@
 """Providers, which connect a call to a model.
 
-``OpenAIRealtime``, ``GeminiLive`` and ``LocalModels`` are ready to use. The other names are for writing a provider. A
-``Provider`` opens a ``Session``, to which the engine sends each ``Command``, and which reports each ``Signal`` to a
-``SessionListener``. For a service behind a WebSocket, subclass ``SocketProvider`` and ``Codec``. See
-``docs/extending.md``.
+``OpenAIRealtime``, ``AzureRealtime``, ``XaiRealtime``, ``GeminiLive``, ``VertexLive`` and ``LocalModels`` are ready to
+use. ``GoogleCredentials``, ``EntraCredentials`` and ``AccessToken`` are for credentials that expire.
+
+The other names are for writing a provider. A ``Provider`` opens a ``Session``, to which the engine sends each
+``Command``, and which reports each ``Signal`` to a ``SessionListener``. For a service behind a WebSocket, subclass
+``SocketProvider`` and ``Codec``. See ``docs/extending.md``.
 """
 
 import lazy_loader as _lazy_loader

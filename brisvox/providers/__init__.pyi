@@ -1,6 +1,8 @@
 from . import local as local
 from ._access import KeyScheme as KeyScheme
+from ._azure import AzureRealtime as AzureRealtime
 from ._codec import Codec as Codec
+from ._credentials import EntraCredentials as EntraCredentials, GoogleCredentials as GoogleCredentials
 from ._gemini import GeminiLive as GeminiLive
 from ._interface import (
     AddHistory as AddHistory,
@@ -38,4 +40,7 @@ from ._interface import (
 )
 from ._openai import OpenAIRealtime as OpenAIRealtime
 from ._remote import SocketProvider as SocketProvider
+from ._tokens import AccessToken as AccessToken
+from ._vertex import VertexLive as VertexLive
+from ._xai import XaiRealtime as XaiRealtime
 from .local import LocalModels as LocalModels

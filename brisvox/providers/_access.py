@@ -1,7 +1,8 @@
 """Where a service is and how we prove who we are. No error here quotes a key, a header's value or a URL."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from urllib.parse import parse_qsl, urlsplit
 
 import attrs
 
@@ -30,13 +31,14 @@ class KeyScheme:
         The environment's key is not sent if ``custom`` already holds a credential. Raises ``ConfigError`` if there is
         no key, or if the key or a header has characters that HTTP does not allow.
         """
-        for name, value in custom.items():
-            if not is_header_name(name) or not is_header_value(value):
-                raise ConfigError("headers must be strings of printable ASCII, with no line break or outer spaces")
-        names = {name.lower() for name in custom}
-        if self.header.lower() in names or (api_key is None and names & _CREDENTIAL_HEADERS):
+        check_headers(custom)
+        if self.header.lower() in map(str.lower, custom) or (api_key is None and self.is_among(custom)):
             return dict(custom)
         return {self.header: self.prefix + self._key(api_key), **custom}
+
+    def is_among(self, headers: Mapping[str, str]) -> bool:
+        """Whether ``headers`` hold a credential."""
+        return any(name.lower() in (self.header.lower(), *_CREDENTIAL_HEADERS) for name in headers)
 
     def _key(self, given: str | None) -> str:
         key = os.environ.get(self.variable) if given is None else given
@@ -46,6 +48,22 @@ class KeyScheme:
             source = self.variable if given is None else f"api_key (given in place of {self.variable})"
             raise ConfigError(f"{source} must be ASCII text with no spaces or line breaks: copy the key again")
         return key
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if not is_header_name(name) or not is_header_value(value):
+            raise ConfigError("headers must be strings of printable ASCII, with no line break or outer spaces")
+
+
+def is_loopback(url: str) -> bool:
+    return is_private(urlsplit(url)._replace(scheme="ws"))  # in the clear, only loopback is private
+
+
+def secrets_in(url: str, headers: Mapping[str, str]) -> Iterator[str]:
+    """All that a request holds which may be a credential."""
+    yield from (word for value in headers.values() for word in str(value).split()[-1:])
+    yield from (value for name, value in parse_qsl(urlsplit(url).query) if name != "model")
 
 
 def check_url(url: str, *, allow_plaintext: bool) -> None:

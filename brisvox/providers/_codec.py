@@ -4,7 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +13,7 @@ from brisvox._types.commands import Command
 from brisvox._types.signals import ProviderWarning, Signal
 from brisvox._types.usage import Usage
 from brisvox.errors import ProviderError
+from brisvox.providers._service_text import SHORTEST_SECRET, log_service_text
 
 Json = dict[str, Any]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
@@ -20,7 +21,6 @@ MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)  # ValueError: bad
 NOTE = "[note] "
 
 _CODE = re.compile(r"(?:[A-Za-z_.]|\[\d{1,3}\]){1,80}")
-_SHORTEST_SECRET = 8  # anything shorter is a placeholder, and could occur by chance in a real code
 
 
 class Codec(ABC):
@@ -39,7 +39,9 @@ class Codec(ABC):
         """The service has accepted the setup."""
         self.signals: deque[Signal] = deque()
         """Filled by ``receive`` and ``encode``, and emptied by the session."""
-        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        self.reply: Callable[[Json], None] = lambda message: None
+        """Sends a message that ``decode`` owes the service. The session sets it."""
+        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
 
     def receive(self, message: bytes) -> None:
         """Call ``decode``, and turn a malformed message into a ``ProviderWarning``. The session calls this."""
@@ -79,6 +81,13 @@ class Codec(ABC):
         """
         is_code = _CODE.fullmatch(code) and not any(secret in code for secret in self._secrets)
         return code if is_code else "unrecognised"
+
+    def log_text(self, what: str, text: str | None) -> None:
+        """Show the service's own ``text`` at debug level and in ``brisvox check``, with secrets removed.
+
+        ``what`` says in our words what it is, such as "an error". The session does this for a close's reason.
+        """
+        log_service_text(what, text, self._secrets)
 
 
 def dump(message: Json) -> bytes:

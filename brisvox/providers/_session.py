@@ -1,5 +1,7 @@
 """One open connection to a service: the reader, the keepalive, and the engine's handle on both."""
 
+from collections.abc import Callable
+
 import trio
 
 from brisvox._tasks import open_plain_nursery
@@ -20,6 +22,7 @@ class SocketSession:
         self._listener = listener
         self._announced = False
         self._signals_waiting = trio.Event()
+        codec.reply = lambda message: socket.send(dump(message))
 
     @property
     def congested(self) -> bool:
@@ -34,7 +37,9 @@ class SocketSession:
         if self._codec.signals:
             self._signals_waiting.set()
 
-    async def run(self, ping_after: float, pong_timeout: float) -> ProviderError:
+    async def run(
+        self, ping_after: float, pong_timeout: float, explain_close: Callable[[int, str], ProviderError]
+    ) -> ProviderError:
         """Serve until the session is lost, and return why."""
         loss = ProviderError(f"the service went silent and answered no ping within {pong_timeout:g} s")
         async with open_plain_nursery() as nursery:
@@ -43,7 +48,8 @@ class SocketSession:
             try:
                 await self._socket.read_into(self._receive)
             except SocketClosed as closed:
-                loss = self._codec.explain_close(closed.code, closed.reason)
+                self._codec.log_text(f"the reason for close {closed.code}", closed.reason)
+                loss = explain_close(closed.code, closed.reason)
             nursery.cancel_scope.cancel()
         return loss
 

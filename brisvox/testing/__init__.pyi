@@ -5,6 +5,8 @@ from ._model import ScriptedModel as ScriptedModel
 from ._playback import Chunk as Chunk, Stretch as Stretch
 from ._provider import ScriptedProvider as ScriptedProvider, ScriptedSession as ScriptedSession
 from ._realtime import FakeRealtime as FakeRealtime, RealtimeSession as RealtimeSession
+from ._realtime_azure import FakeAzure as FakeAzure
+from ._realtime_xai import FakeXai as FakeXai
 from ._script import (
     CallTool as CallTool,
     Empty as Empty,
@@ -16,5 +18,7 @@ from ._script import (
 )
 from ._service import FakeService as FakeService, FakeSession as FakeSession, Record as Record
 from ._speech import speak as speak, transcribe as transcribe
+from ._tokens import FakeTokens as FakeTokens
 from ._twilio import TwilioStream as TwilioStream, dial_twilio as dial_twilio
+from ._vertex import FakeVertex as FakeVertex
 from ._wire import WireService as WireService, WireSession as WireSession

@@ -1,7 +1,7 @@
 """The scripted model that all three fake services share. Each fake translates between it and one protocol."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import count
 from typing import Protocol
@@ -14,7 +14,7 @@ from brisvox._types.entries import AgentTurn, CallerTurn, Entry, ToolUse
 from brisvox._types.tools import ToolCall
 from brisvox._types.usage import Usage
 from brisvox.audio import PCM_24K, Clip, level_meter
-from brisvox.testing._script import DEFAULT_REPLY, CallTool, Hang, Reply, Step, items_of, plan
+from brisvox.testing._script import DEFAULT_REPLY, CallTool, Hang, Reply, Say, Step, items_of, plan
 from brisvox.testing._shapes import MessageRefused
 from brisvox.testing._speech import transcribe
 from brisvox.testing._timers import Timers
@@ -61,6 +61,8 @@ class ScriptedModel:
     """With server VAD: the end of a turn starts a response."""
     overlaps = True
     """A response's items can be generated at the same time."""
+    preamble = ""
+    """Words that are spoken before each answer."""
 
     def __init__(self, settings: ModelSettings, timers: Timers, emit: Callable[[signals.Signal], None]) -> None:
         self._settings = settings
@@ -131,11 +133,14 @@ class ScriptedModel:
         else:
             transcript()
 
-    def respond(self, request_id: int | None = None, instructions: str = "", tools: bool = True) -> None:
+    def respond(
+        self, request_id: int | None = None, instructions: str = "", tools: bool = True, withheld: Collection[str] = ()
+    ) -> None:
         """Start a response with the script's next reply. It is refused while another response is in progress.
 
         ``request_id`` is None for a response that the client did not ask for. ``instructions`` is recorded in
-        ``requests``. If ``tools`` is false, the reply's tool calls are left out.
+        ``requests``. If ``tools`` is false, the reply's tool calls are left out. So are its calls of the tools that
+        are ``withheld``.
         """
         if self.active:
             raise MessageRefused("conversation_already_has_active_response", "a response is already in progress")
@@ -143,8 +148,13 @@ class ScriptedModel:
         if not self._settings.keep_records:
             self._speech = dict(list(self._speech.items())[-_RECENT_ITEMS:])
         items = items_of(self._settings.next_reply(tuple(self.items.values())))
-        if not tools and items:
-            items = [item for item in items if not isinstance(item, CallTool)] or [DEFAULT_REPLY]
+        if items:
+            allowed = [
+                item for item in items if not isinstance(item, CallTool) or (tools and item.name not in withheld)
+            ]
+            items = allowed or [DEFAULT_REPLY]
+        if self.preamble and items and isinstance(items[0], Say | CallTool):
+            items.insert(0, Say(self.preamble))
         if Hang(started=False) in items:
             return
         response_id = self.new_id("resp")

@@ -160,7 +160,7 @@ class ScriptedSession(FakeSession):
 
     def _respond(self, request: commands.RequestResponse) -> None:
         try:
-            self.model.respond(request.request_id, request.instructions, request.tools)
+            self.model.respond(request.request_id, request.instructions, request.tools, request.withheld)
         except MessageRefused as refusal:
             self._note_refusal(refusal)
             self._send(signals.RequestRefused(request.request_id))

@@ -20,9 +20,18 @@ class _Speech:
 
 
 class ResponseEvents:
-    """Sends the events of one response. ``send`` takes an event's type and its fields."""
+    """Sends the events of one response. ``send`` takes an event's type and its fields.
 
-    def __init__(self, response_id: str, metadata: Json | None, send: Callable[..., None]) -> None:
+    With ``interleave``, a tool call begins before the speech ahead of it has ended. Without ``states_wait``, a rate
+    limit's message does not say how long to wait.
+    """
+
+    def __init__(
+        self, response_id: str, metadata: Json | None, send: Callable[..., None], *, interleave: bool, states_wait: bool
+    ) -> None:
+        self._interleave = interleave
+        self._states_wait = states_wait
+        self._held: list[str] = []  # the spoken items that are whole, and whose end has yet to be sent
         self._id = response_id
         self._metadata = metadata
         self._send = send
@@ -41,15 +50,21 @@ class ResponseEvents:
                 speech.transcript += text
                 self._send("response.output_audio_transcript.delta", **speech.position, delta=text)
             case signals.AgentAudioDone(_, item_id):
-                self._end_speech(item_id, "completed")
+                self._held.append(item_id)
+                if not self._interleave:
+                    self._end_held()
             case signals.ToolCalled(_, call):
                 self._call(call)
             case signals.UsageReported(usage):
                 self._usage = usage
             case signals.ResponseDone(_, status, reason, wait):
+                self._end_held()
                 for item_id in list(self._speaking):
                     self._end_speech(item_id, "incomplete")
-                response = self._response(status, _details(status, reason, wait), _usage(self._usage))
+                details = _details(status, reason)
+                if wait is not None:
+                    details = {"type": "failed", "error": rate_limit_error(wait if self._states_wait else None)}
+                response = self._response(status, details, _usage(self._usage))
                 self._send("response.done", response=response)
 
     def _response(self, status: str, details: Json | None, usage: Json | None) -> Json:
@@ -84,6 +99,10 @@ class ResponseEvents:
             self._send("response.content_part.added", **position, part={"type": "audio", "transcript": ""})
         return self._speaking[item_id]
 
+    def _end_held(self) -> None:
+        while self._held:
+            self._end_speech(self._held.pop(0), "completed")
+
     def _end_speech(self, item_id: str, status: str) -> None:
         speech = self._speech(item_id)
         del self._speaking[item_id]
@@ -99,14 +118,26 @@ class ResponseEvents:
         item |= {"name": call.name, "arguments": ""}
         position = self._begin_item(item) | {"call_id": call.call_id}
         self._send("response.function_call_arguments.delta", **position, delta=call.arguments)
+        self._end_held()
         self._send("response.function_call_arguments.done", **position, name=call.name, arguments=call.arguments)
         self._end_item(item, position, status="completed", arguments=call.arguments)
 
 
-def _details(status: str, reason: str, wait: float | None) -> Json | None:
-    if wait is not None:
-        message = f"Rate limit reached for tokens per min (TPM). Please try again in {wait:.3f}s."
-        return {"type": "failed", "error": {"type": "tokens", "code": "rate_limit_exceeded", "message": message}}
+def rate_limit_error(wait: float | None) -> Json:
+    advice = "" if wait is None else f" Please try again in {_duration(wait)}."
+    message = f"Rate limit reached for tokens per min (TPM).{advice}"
+    return {"type": "tokens", "code": "rate_limit_exceeded", "message": message}
+
+
+def _duration(seconds: float) -> str:
+    """As the service writes it: 120ms, 7.5s or 1m3s."""
+    if seconds < 1:
+        return f"{round(seconds * 1000)}ms"
+    minutes, rest = divmod(seconds, 60)
+    return (f"{minutes:.0f}m" if minutes else "") + f"{round(rest, 3):g}s"
+
+
+def _details(status: str, reason: str) -> Json | None:
     if status == "failed":
         return {"type": status, "error": {"type": reason, "code": reason}}
     if status == "incomplete" and reason != "content_filter":

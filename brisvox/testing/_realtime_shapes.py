@@ -1,9 +1,10 @@
-"""The client events that OpenAI's Realtime API accepts."""
+"""The client events that OpenAI's Realtime API accepts, and those of xAI's dialect."""
 
 import re
+from functools import partial
 from typing import Any
 
-from brisvox.testing._shapes import MessageRefused, check, tagged, within
+from brisvox.testing._shapes import Check, MessageRefused, check, tagged, within
 
 _MAX_ID = 32
 
@@ -40,26 +41,29 @@ def _truncation(value: Any, path: str) -> None:
     check(value, {"auto", "disabled"} if isinstance(value, str) else ratio, path)
 
 
+def _language(value: Any, path: str) -> None:
+    check(value, str, path)
+    if not re.fullmatch("[a-z]{2}", value):
+        raise MessageRefused("invalid_value", f"'{path}' must be an ISO 639-1 code")
+
+
 def _transcription(value: Any, path: str) -> None:
     check(value, dict, path)
     plural = value.get("model") in ("gpt-transcribe", "gpt-live-transcribe")
-    hints = {"languages": [str], "keywords": [str]} if plural else {"language": str}
+    hints = {"languages": [_language], "keywords": [str]} if plural else {"language": _language}
     check(value, {"model": str, "prompt": str, "delay": str, **hints}, path)
 
 
 _COMMON = {"id": _item_id, "object": {"realtime.item"}, "status": {"completed", "incomplete", "in_progress"}}
-_ITEM_KINDS = tagged(
-    "type",
-    {
+
+
+def _item(value: Any, path: str, call_id: Any = _call_id) -> None:
+    kinds = {
         "message": {**_COMMON, "role!": {"user", "system", "assistant"}, "content!": [{"type!": str, "text!": str}]},
-        "function_call": {**_COMMON, "call_id!": _call_id, "name!": str, "arguments!": str},
-        "function_call_output": {**_COMMON, "call_id!": _call_id, "output!": str},
-    },
-)
-
-
-def _item(value: Any, path: str) -> None:
-    _ITEM_KINDS(value, path)
+        "function_call": {**_COMMON, "call_id!": call_id, "name!": str, "arguments!": str},
+        "function_call_output": {**_COMMON, "call_id!": call_id, "output!": str},
+    }
+    tagged("type", kinds)(value, path)
     if value["type"] == "message":
         if not value["content"]:
             raise MessageRefused("invalid_value", f"'{path}.content' is empty")
@@ -69,19 +73,15 @@ def _item(value: Any, path: str) -> None:
 
 _FORMAT = tagged("type", {"audio/pcm": {"rate!": {24000}}, "audio/pcmu": {}, "audio/pcma": {}})
 _RESPONDING = {"create_response": bool, "interrupt_response": bool}
-_TURN_DETECTION = tagged(
-    "type",
-    {
-        "server_vad": {
-            **_RESPONDING,
-            "threshold": within(float, 0, 1),
-            "prefix_padding_ms": int,
-            "silence_duration_ms": int,
-            "idle_timeout_ms?": int,
-        },
-        "semantic_vad": {**_RESPONDING, "eagerness": {"low", "medium", "high", "auto"}},
-    },
-)
+_SERVER_VAD = {
+    **_RESPONDING,
+    "threshold": within(float, 0, 1),
+    "prefix_padding_ms": int,
+    "silence_duration_ms": int,
+    "idle_timeout_ms?": int,
+}
+_SEMANTIC_VAD = {**_RESPONDING, "eagerness": {"low", "medium", "high", "auto"}}
+_TURN_DETECTION = tagged("type", {"server_vad": _SERVER_VAD, "semantic_vad": _SEMANTIC_VAD})
 _GENERATION = {
     "instructions": str,
     "output_modalities": _modalities,
@@ -89,7 +89,7 @@ _GENERATION = {
     "tool_choice": _tool_choice,
     "max_output_tokens": _max_tokens,
     "parallel_tool_calls": bool,
-    "reasoning": {"effort": {"minimal", "low", "medium", "high", "xhigh"}},
+    "reasoning": {"effort": {"none", "minimal", "low", "medium", "high", "xhigh"}},
     "prompt?": dict,
 }
 _SESSION = {
@@ -127,4 +127,42 @@ _EVENTS: dict[str, dict[str, Any]] = {
     "response.create": {"response": {**_GENERATION, "metadata?": _metadata, "conversation": {"auto"}}},
     "response.cancel": {"response_id": str},
 }
-CLIENT_EVENT = tagged("type", {name: {"event_id": str, **shape} for name, shape in _EVENTS.items()})
+
+
+def _xai_tool_name(value: Any, path: str) -> None:
+    check(value, str, path)
+    if value in ("web_search", "x_search", "file_search"):
+        raise MessageRefused("invalid_value", f"'{path}' is the name of a hosted tool")
+
+
+_XAI_FORMAT = tagged("type", {"audio/pcm": {"rate!": within(int, 8000, 48000)}, "audio/pcmu": {}, "audio/pcma": {}})
+_XAI_SESSION = {
+    "instructions": str,
+    "tools": [{"type!": {"function"}, "name!": _xai_tool_name, "description": str, "parameters": dict}],
+    "voice": str,
+    "turn_detection?": {"type!": {"server_vad"}, **_SERVER_VAD, "threshold": within(float, 0.1, 0.9)},
+    "audio": {
+        "input": {
+            "format": _XAI_FORMAT,
+            "transcription": {"model": {"grok-transcribe"}, "language_hint": str, "keyterms": [str]},
+        },
+        "output": {"format": _XAI_FORMAT, "speed": within(float, 0.7, 1.5)},
+    },
+    "reasoning": {"effort": {"high", "none"}},
+    "replace": dict,
+    "resumption": {"enabled": bool},
+}
+_XAI_EVENTS: dict[str, dict[str, Any]] = {
+    **_EVENTS,
+    "session.update": {"session!": _XAI_SESSION},
+    "conversation.item.create": {"item!": partial(_item, call_id=str), "previous_item_id?": str},
+    "response.create": {"response": {"instructions": str, "metadata?": _metadata}},
+}
+
+
+def _any_of(events: dict[str, dict[str, Any]]) -> Check:
+    return tagged("type", {name: {"event_id": str, **shape} for name, shape in events.items()})
+
+
+CLIENT_EVENT = _any_of(_EVENTS)
+XAI_CLIENT_EVENT = _any_of(_XAI_EVENTS)

@@ -301,6 +301,11 @@ class FakeService(ABC, Generic[S]):
         """For ``seconds``, fail every response as the real service does over a rate limit. No reply is used up."""
         self._rate_limit_ends = trio.current_time() + seconds
 
+    @property
+    def rate_limit_left(self) -> float:
+        """The seconds, rounded up to a millisecond, until a ``rate_limit`` is over. 0 if there is none."""
+        return math.ceil(max(0.0, self._rate_limit_ends - trio.current_time()) * 1000) / 1000
+
     def go_deaf(self, seconds: float) -> None:
         """Mute the open sessions, and for ``seconds`` each new one once it has been set up. They still answer pings."""
         self._deafness_ends = trio.current_time() + seconds
@@ -320,8 +325,8 @@ class FakeService(ABC, Generic[S]):
 
     def next_reply(self, conversation: tuple[Entry, ...]) -> Reply:
         """Take the script's next reply. A session's model calls this for each response."""
-        if (wait := self._rate_limit_ends - trio.current_time()) > 0:
-            return Fail("rate_limit_exceeded", retry_after=math.ceil(wait * 1000) / 1000)
+        if wait := self.rate_limit_left:
+            return Fail("rate_limit_exceeded", retry_after=wait)
         if self.replies:
             return self.replies.popleft()
         return self._function(conversation) if self._function else DEFAULT_REPLY

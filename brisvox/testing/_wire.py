@@ -41,7 +41,7 @@ class WireSession(FakeSession):
         self.url = url
         self.headers = {name.lower(): value for name, value in headers.items()}
         self._socket = socket
-        self._key = service.api_key
+        self._takes_key = service._takes_key
         self._reading = trio.CancelScope()
         self._resumed = trio.Event()
 
@@ -124,7 +124,7 @@ class WireSession(FakeSession):
 
     def _account_fault(self, key: str) -> str | None:
         """Why a client with this key is turned away, if it is."""
-        fault = self._service.account_fault if key and self._key in (None, key) else "key"
+        fault = self._service.account_fault if self._takes_key(key) else "key"
         if fault:
             code = "invalid_api_key" if fault == "key" else "insufficient_quota"
             self._note_refusal(MessageRefused(code, "the connection was turned away"))
@@ -152,12 +152,14 @@ W = TypeVar("W", bound=WireSession)
 class WireService(FakeService[W]):
     """The base of ``FakeRealtime`` and ``FakeGemini``: a fake server that speaks a vendor's WebSocket protocol.
 
-    Besides what ``FakeService`` has, ``api_key`` is the only key that it accepts. None means any key that is not empty.
+    Besides what ``FakeService`` has, ``api_key`` is the only key that it accepts. None means any key that is not empty,
+    and on loopback also no key, since a provider sends none there unless it is told to.
     """
 
     api_key: str | None = None
     _session_type: type[W]
     _path: str
+    _listening = False
 
     @asynccontextmanager
     async def dial(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[MessageSocket]:
@@ -165,7 +167,7 @@ class WireService(FakeService[W]):
 
         The server's side runs inside the block, and ends with it. A refused attempt raises ``ConnectFailed``.
         """
-        await self._admit()
+        await self._admit_client(url, headers)
         near, far = socket_pair()
         with self._serving(self._session_type(self, far, url, headers)) as session:
             async with open_plain_nursery() as nursery:
@@ -183,6 +185,7 @@ class WireService(FakeService[W]):
         It takes any number of connections, over TLS if there is an ``ssl_context``. Leaving the block closes them. Use
         the real clock: the mock clock jumps ahead while a socket is waited for.
         """
+        self._listening = True
         async with open_plain_nursery() as nursery:
             server = await nursery.start(
                 partial(serve_trio_websocket, self._answer, "127.0.0.1", 0, ssl_context=ssl_context)
@@ -191,19 +194,33 @@ class WireService(FakeService[W]):
             nursery.cancel_scope.cancel()
 
     async def _answer(self, request: WebSocketRequest) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
         try:
             with trio.fail_after(_LONGEST_HANG):  # the library does not say when a client that waits has given up
-                await self._admit()
+                await self._admit_client(request.path, headers)
         except (ConnectFailed, trio.TooSlowError) as refusal:
             wait = getattr(refusal, "retry_after", 0)
             extra_headers = [(b"Retry-After", b"%d" % wait)] if wait else []
             await request.reject(getattr(refusal, "status", None) or 504, extra_headers=extra_headers)
             return
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
         socket = TrioWebSocket(await request.accept())
         with self._serving(self._session_type(self, socket, request.path, headers)) as session:
             await session.run()
 
+    async def _admit_client(self, url: str, headers: Mapping[str, str]) -> None:
+        await self._admit()
+        if status := self._upgrade_status(url, {name.lower(): value for name, value in headers.items()}):
+            self.refusals.append(f"http_{status}: the connection was turned away")
+            raise ConnectFailed(f"the server refused the connection with HTTP {status}", status=status)
+
+    def _upgrade_status(self, url: str, headers: Mapping[str, str]) -> int | None:
+        """The HTTP status with which this request is refused, if the service judges it before the upgrade."""
+        return None
+
+    def _takes_key(self, key: str) -> bool:
+        return key == self.api_key if self.api_key is not None else bool(key) or self._listening
+
     def _connection(self, options: Mapping[str, Any]) -> dict[str, Any]:
         in_memory = {} if "url" in options else {"url": f"ws://127.0.0.1{self._path}", "dial": self.dial}
-        return {"api_key": self.api_key or "test-key", **in_memory, **options}
+        key = {} if "credentials" in options else {"api_key": self.api_key or "test-key"}
+        return {**key, **in_memory, **options}

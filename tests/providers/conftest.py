@@ -10,5 +10,7 @@ def vendor(request):
 
 @pytest.fixture(autouse=True)
 def no_keys(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("GEMINI_API_KEY", raising=False)
+    for vendor in "OPENAI", "GEMINI", "XAI", "VERTEX", "AZURE_OPENAI":
+        monkeypatch.delenv(f"{vendor}_API_KEY", raising=False)
+    for name in "AZURE_OPENAI_ENDPOINT", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION":
+        monkeypatch.delenv(name, raising=False)

@@ -52,6 +52,7 @@ async def test_the_default_setup():
             "instructions": "Be brief.",
             "tools": [{"type": "function", "name": "book", "description": "Book a table.", "parameters": SCHEMA}],
             "output_modalities": ["audio"],
+            "reasoning": {"effort": "none"},
             "audio": {
                 "input": {
                     "format": {"type": "audio/pcmu"},
@@ -348,7 +349,7 @@ async def test_errors_that_end_the_session(event, words, permanent):
 
 @pytest.mark.parametrize(("code", "permanent"), [("invalid_value", True), ("server_error", False)])
 async def test_an_error_before_the_setup_is_accepted_fails_the_connect(code, permanent):
-    async with realtime(accept=False) as bench:
+    async with realtime(accept=False, reasoning="low") as bench:
         await bench.feed(error(code, KEY, param="session.tools[0].name"))
     assert f"{code} at session.tools[0].name" in str(bench.error)
     assert (bench.session, bench.error.permanent) == (None, permanent)

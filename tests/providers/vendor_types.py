@@ -15,7 +15,10 @@ def _realtime_event():
 
 def check_openai(raw):
     """Raise ``ValueError`` unless ``raw`` (JSON text or bytes) is a Realtime client event."""
-    _realtime_event().validate_json(raw, extra="forbid", strict=True)
+    event = json.loads(raw)
+    if event.get("session", {}).get("reasoning") == {"effort": "none"}:  # the one value that the SDK's list lacks
+        event["session"]["reasoning"] = {"effort": "minimal"}
+    _realtime_event().validate_json(json.dumps(event), extra="forbid", strict=True)
 
 
 def check_gemini(raw):

@@ -1,13 +1,14 @@
 """What the Realtime service's error codes mean."""
 
 import re
+from collections.abc import Iterable
 
 from brisvox.errors import ProviderError
-from brisvox.providers._openai.inbound import Error
+from brisvox.providers._openai.inbound import Error, RateLimit
 
 _BILLING = "check the account's plan and billing"
 _REMEDIES = {
-    "invalid_api_key": "check the key (OPENAI_API_KEY)",
+    "invalid_api_key": "check the key ({key_variable})",
     "insufficient_quota": _BILLING,
     "billing_hard_limit_reached": _BILLING,
     "account_deactivated": _BILLING,
@@ -22,22 +23,34 @@ _RACES = frozenset(
         "unsupported_content_type",
     }
 )
-_RACE_WORDS = ("already shorter than", "no active response")  # these have no code of their own on every server
-_WAIT = re.compile(r"try again in (\d{1,6}(?:\.\d+)?)(ms|s)")
+# These have no code of their own on every server.
+_RACE_WORDS = re.compile(r"already shorter than|no active response|truncation failed|failed to truncate")
+_BUSY_WORDS = re.compile(r"already (has (an? )?active response|in progress)|active response in progress")
+_WAIT = re.compile(r"(?:try again in|retry after) ((?:\d[\d.]{0,15} ?[a-z]{1,12} ?){1,4})")
+_WAIT_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|milli|s|m|h|d)")
+_UNITS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TRANSIENT = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
 
 
-def permanent_fault(*codes: str | None) -> ProviderError | None:
+def permanent_fault(*codes: str | None, key_variable: str) -> ProviderError | None:
     """The error for the first of ``codes`` that would fail a new session too."""
     for code in codes:
         if code in _REMEDIES:
-            return ProviderError(f"the service reported {code}: {_REMEDIES[code]}", permanent=True)
+            remedy = _REMEDIES[code].format(key_variable=key_variable)
+            return ProviderError(f"the service reported {code}: {remedy}", permanent=True)
     return None
 
 
 def is_harmless(error: Error) -> bool:
     """We acted on something that had just changed, and nothing is lost."""
-    return error.name in _RACES or any(words in (error.message or "").lower() for words in _RACE_WORDS)
+    return error.name in _RACES or bool(_RACE_WORDS.search((error.message or "").lower()))
+
+
+def is_busy(error: Error) -> bool:
+    """A request was dropped because another response was active."""
+    if error.name == "conversation_already_has_active_response":
+        return True
+    return bool(_BUSY_WORDS.search((error.message or "").lower()))
 
 
 def is_transient(error: Error) -> bool:
@@ -45,9 +58,16 @@ def is_transient(error: Error) -> bool:
     return any(word in f"{error.type} {error.code}" for word in _TRANSIENT)
 
 
-def rate_limit_wait(error: Error | None) -> float | None:
-    """The seconds that a rate limit says to wait, or 0 if it does not say. None for any other error."""
+def rate_limit_wait(error: Error | None, otherwise: float = 0.0) -> float | None:
+    """The seconds that a rate limit says to wait, or ``otherwise`` if it does not say. None for any other error."""
     if error is None or "rate_limit" not in f"{error.type} {error.code}":
         return None
-    stated = _WAIT.search(error.message or "")
-    return float(stated[1]) / (1000 if stated[2] == "ms" else 1) if stated else 0.0
+    stated = _WAIT.search((error.message or "").lower())
+    parts = _WAIT_PART.findall(stated[1]) if stated else []
+    return sum(float(number) * _UNITS[unit] for number, unit in parts) or otherwise
+
+
+def reset_wait(limits: Iterable[RateLimit]) -> float:
+    """The seconds until the limit that is nearest to being spent starts afresh."""
+    tightest = min(limits, key=lambda each: (each.remaining / (each.limit or 1), -each.reset_seconds), default=None)
+    return tightest.reset_seconds if tightest else 0.0

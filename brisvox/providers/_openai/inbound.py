@@ -30,6 +30,13 @@ class Event(EventType, gc=False):
     item: Raw = _NULL
     error: Raw = _NULL
     usage: Raw = _NULL
+    rate_limits: Raw = _NULL
+
+
+class RateLimit(Struct):
+    limit: float = 0
+    remaining: float = 0
+    reset_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
 
 
 class Error(Struct):
@@ -43,6 +50,12 @@ class Error(Struct):
     def name(self) -> str:
         """Some servers put the code in ``type``."""
         return self.code if self.code and isinstance(self.code, str) else self.type or "error"
+
+    @property
+    def text(self) -> str:
+        """All that the service said. It may hold a secret."""
+        where = f" (at {self.param})" if self.param else ""
+        return f"{self.name}: {self.message or 'no message'}{where}"
 
 
 class Item(Struct):
@@ -97,6 +110,7 @@ class Tokens(Struct):
 read_event_type = msgspec.json.Decoder(EventType).decode
 read_event = msgspec.json.Decoder(Event).decode
 read_error = msgspec.json.Decoder(Error).decode
+read_limits = msgspec.json.Decoder(list[RateLimit]).decode
 read_item = msgspec.json.Decoder(Item).decode
 read_response = msgspec.json.Decoder(ResponseBody).decode
 read_tokens = msgspec.json.Decoder[Tokens | None](Tokens | None).decode

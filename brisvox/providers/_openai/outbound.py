@@ -5,38 +5,56 @@ from collections.abc import Iterable, Iterator
 from brisvox._types.commands import RequestResponse, Truncate
 from brisvox._types.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
 from brisvox._types.tools import ToolSpec
+from brisvox.audio import ALAW, MULAW, AudioFormat
 from brisvox.providers._codec import NOTE, Json
 
 REQUEST_KEY = "brisvox_request"
 """The metadata key that tells our responses from the VAD's."""
 
 
-def request_tag(request_id: int) -> str:
-    return f"request_{request_id}"
+REPEAT = "repeat"
+"""Begins the event id of a request that is sent a second time."""
+_G711 = {MULAW: "audio/pcmu", ALAW: "audio/pcma"}
 
 
 def request_of(tag: object) -> int | None:
     """The request that an echoed event id or metadata value names, if it is one of ours."""
     kind, _, number = tag.partition("_") if isinstance(tag, str) else ("", "", "")
-    return int(number) if kind == "request" and number.isdecimal() and len(number) < 20 else None
+    return int(number) if kind in ("request", REPEAT) and number.isdecimal() and len(number) < 20 else None
+
+
+def audio_format(format: AudioFormat) -> Json:
+    return {"type": _G711[format]} if format in _G711 else {"type": "audio/pcm", "rate": format.rate}
 
 
 def agent_settings(instructions: str, tools: Iterable[ToolSpec]) -> Json:
-    declared = [
+    return {"instructions": instructions, "tools": _declarations(tools)}
+
+
+def _declarations(tools: Iterable[ToolSpec]) -> list[Json]:
+    return [
         {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
         for tool in tools
     ]
-    return {"type": "realtime", "instructions": instructions, "tools": declared}
 
 
-def response_create(request: RequestResponse, session_instructions: str) -> Json:
-    tag = request_tag(request.request_id)
+def offered_tools(request: RequestResponse, tools: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
+    return tuple(tool for tool in tools if tool.name not in request.withheld)
+
+
+def response_create(request: RequestResponse, instructions: str, tools: tuple[ToolSpec, ...], *, again: bool) -> Json:
+    """``instructions`` and ``tools`` are the session's. A response's own replace them."""
+    tag = f"request_{request.request_id}"
     response: Json = {"metadata": {REQUEST_KEY: tag}}
-    if request.instructions:  # a response's instructions replace the session's
-        response["instructions"] = f"{session_instructions}\n\n{request.instructions}"
-    if not request.tools:
+    if request.instructions:
+        response["instructions"] = f"{instructions}\n\n{request.instructions}"
+    offered = offered_tools(request, tools)
+    if not request.tools or (tools and not offered):  # a server may take an empty list for no list
         response["tool_choice"] = "none"
-    return {"type": "response.create", "event_id": tag, "response": response}
+    elif offered != tools:
+        response["tools"] = _declarations(offered)
+    event_id = f"{REPEAT}_{request.request_id}" if again else tag
+    return {"type": "response.create", "event_id": event_id, "response": response}
 
 
 def item_truncate(cut: Truncate) -> Json:

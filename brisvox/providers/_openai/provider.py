@@ -1,7 +1,8 @@
 """The options of OpenAI Realtime, and the session that they describe."""
 
+import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 import attrs
@@ -13,15 +14,17 @@ from brisvox.errors import ConfigError
 from brisvox.providers._access import KeyScheme
 from brisvox.providers._codec import Codec, Json, given, merged, milliseconds
 from brisvox.providers._openai.codec import RealtimeCodec
-from brisvox.providers._openai.outbound import agent_settings
+from brisvox.providers._openai.outbound import agent_settings, audio_format
 from brisvox.providers._remote import SocketProvider, one_of
 
-_URL = "wss://api.openai.com/v1/realtime"
-_FORMATS: dict[AudioFormat, Json] = {
-    PCM_24K: {"type": "audio/pcm", "rate": 24_000},
-    MULAW: {"type": "audio/pcmu"},
-    ALAW: {"type": "audio/pcma"},
-}
+_VENDOR_HOST = re.compile(
+    r"(.+\.)?(api\.openai\.com|api\.x\.ai|(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn))"
+)
+_LANGUAGE = re.compile(r"([a-z]{2})([-_]\w+)*", re.ASCII | re.IGNORECASE)
+_VENDOR_TIMEOUT = 8.0
+_OTHER_TIMEOUT = 30.0  # a self-hosted server may transcribe, think and speak on one processor
+_REASONING_MODELS = "gpt-realtime-2"
+_DATED_MODEL = re.compile(r"gpt-realtime-20\d\d")
 _TAKE_LISTS = ("gpt-transcribe", "gpt-live-transcribe")  # other transcribers take one language and no keywords
 
 
@@ -39,8 +42,11 @@ class OpenAIRealtime(SocketProvider):
       noise_reduction: "near_field" or "far_field".
       transcription: the model that transcribes the caller. Default "gpt-transcribe"; None turns it off.
       speed: of the agent's speech, from 0.25 to 1.5.
-      g711: whether the server takes phone audio as it is. Default True.
-      truncation: whether the server can forget audio that the caller did not hear. Default True.
+      reasoning: "none", "minimal", "low", "medium", "high" or "xhigh". By default a gpt-realtime-2 model at a vendor's
+        own host is asked for "none", so that it answers without a preamble, and other models are asked for nothing.
+      g711: whether the server takes phone audio as it is. By default, only a vendor's own host does.
+      truncation: whether the server can forget audio that the caller did not hear. The default is as for ``g711``.
+      response_timeout: the seconds that a response may show no progress. Default 8 at a vendor's host, else 30.
       session_limit: the engine replaces a session before it is this many seconds old. Default 3600; None is no limit.
 
     It also takes the options of ``SocketProvider``, such as ``api_key``, ``url`` and ``voice``. A missing key, a value
@@ -49,6 +55,8 @@ class OpenAIRealtime(SocketProvider):
 
     name = "openai"
     key_scheme = KeyScheme("OPENAI_API_KEY", "Authorization", "Bearer ")
+    _default_url: ClassVar[str] = "wss://api.openai.com/v1/realtime"
+    _pcm_formats: ClassVar[tuple[AudioFormat, ...]] = (PCM_24K,)
 
     model: str = "gpt-realtime-2.1"
     turn_detection: Literal["server", "semantic", "manual"] = attrs.field(
@@ -63,65 +71,99 @@ class OpenAIRealtime(SocketProvider):
     )
     transcription: str | None = attrs.field(default="gpt-transcribe", kw_only=True)
     speed: float | None = attrs.field(default=None, kw_only=True, validator=between(0.25, 1.5))
-    g711: bool = attrs.field(default=True, kw_only=True)
-    truncation: bool = attrs.field(default=True, kw_only=True)
+    reasoning: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = attrs.field(
+        default=None, kw_only=True, validator=one_of(None, "none", "minimal", "low", "medium", "high", "xhigh")
+    )
+    g711: bool | None = attrs.field(default=None, kw_only=True, validator=one_of(None, False, True))
+    truncation: bool | None = attrs.field(default=None, kw_only=True, validator=one_of(None, False, True))
+    response_timeout: float | None = attrs.field(default=None, kw_only=True, validator=positive)
     session_limit: float | None = attrs.field(default=3600.0, kw_only=True, validator=positive)
+    _at_vendor: bool = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        # Other servers can accept a setting and then ignore it, so they get only what is asked for.
+        self._at_vendor = bool(_VENDOR_HOST.fullmatch(urlsplit(self._upgrade[0]).hostname or ""))
         mode = self.turn_detection
         self._refuse_unless(mode == "server", 'turn_detection="server"', "threshold", "end_silence", "prefix_padding")
         self._refuse_unless(mode == "semantic", 'turn_detection="semantic"', "eagerness")
         if not isinstance(self.transcription, str | None):
-            raise ConfigError("OpenAIRealtime.transcription must be a transcription model's name, or None")
-        self._refuse_unless(bool(self.transcription), "a transcription model", "languages")
+            raise ConfigError(f"{type(self).__name__}.transcription must be a transcription model's name, or None")
+        self._refuse_unless(bool(self.transcription), "a transcription model", "languages", "keywords")
+        self._check_hints()
+
+    def _check_hints(self) -> None:
+        if not all(isinstance(tag, str) and _LANGUAGE.fullmatch(tag) for tag in self.languages):
+            raise ConfigError(f'{type(self).__name__}.languages takes two-letter codes, such as "en" or "en-GB"')
         self._refuse_unless(self._takes_lists, 'transcription="gpt-transcribe"', "keywords")
-        if len(self.languages) > 1 and not self._takes_lists:
+        if len(self._language_codes) > 1 and not self._takes_lists:
             raise ConfigError(f'{self.transcription} takes one language: give one, or transcription="gpt-transcribe"')
 
     @property
     def capabilities(self) -> ProviderCapabilities:
         """What the service can do with these options."""
-        formats = tuple(_FORMATS) if self.g711 else (PCM_24K,)
+        g711 = self._at_vendor if self.g711 is None else self.g711
+        formats = (*self._pcm_formats, MULAW, ALAW) if g711 else self._pcm_formats
         return ProviderCapabilities(
             input_formats=formats,
             output_formats=formats,
             server_vad=self.turn_detection != "manual",
-            truncation=self.truncation,
+            truncation=self._at_vendor if self.truncation is None else self.truncation,
             reconfigure=True,
             transcribes=bool(self.transcription),
             session_limit=self.session_limit,
+            response_timeout=self.response_timeout or (_VENDOR_TIMEOUT if self._at_vendor else _OTHER_TIMEOUT),
         )
+
+    @property
+    def _language_codes(self) -> list[str]:
+        """The service takes ISO 639-1, which has no regions."""
+        return list(dict.fromkeys(tag[:2].lower() for tag in self.languages))
+
+    @property
+    def _default_effort(self) -> str | None:
+        reasons = self.model.startswith(_REASONING_MODELS) and not _DATED_MODEL.match(self.model)
+        return "none" if reasons and self._at_vendor and self.reasoning is None else None
 
     @property
     def _takes_lists(self) -> bool:
         return (self.transcription or "").startswith(_TAKE_LISTS)
 
     def endpoint(self, url: str | None) -> str:
-        """``url`` or OpenAI's own, with ``model`` added to its query unless it names one."""
-        parts = urlsplit(url or _URL)
+        """``url`` or the vendor's own, with ``model`` added to its query unless it names one."""
+        parts = urlsplit(url or self._default_url)
         if "model" not in parse_qs(parts.query):
             parts = parts._replace(query=f"{parts.query}&{urlencode({'model': self.model})}".lstrip("&"))
         return parts.geturl()
 
     def make_codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
         """A codec for the Realtime protocol."""
-        return RealtimeCodec(config.instructions, secrets)
+        plain_setup = self._setup(config, None) if self._default_effort else None
+        codec = RealtimeCodec(config.instructions, secrets, tools=config.tools, plain_setup=plain_setup)
+        codec.key_variable = self.key_scheme.variable
+        return codec
 
     def setup_message(self, config: SessionConfig) -> Json:
         """The ``session.update`` event for ``config`` and these options."""
+        return self._setup(config, self.reasoning or self._default_effort)
+
+    def _setup(self, config: SessionConfig, effort: str | None) -> Json:
+        session = self._session(config) | ({"reasoning": {"effort": effort}} if effort else {})
+        return {"type": "session.update", "session": merged(session, self.extra_setup)}
+
+    def _session(self, config: SessionConfig) -> Json:
         audio_in = given(
-            format=_FORMATS[config.input_format],
+            format=audio_format(config.input_format),
             transcription=self._transcriber(),
             noise_reduction={"type": self.noise_reduction} if self.noise_reduction else None,
         )
-        audio_out = given(format=_FORMATS[config.output_format], voice=config.voice or self.voice, speed=self.speed)
-        session = {
+        audio_out = given(format=audio_format(config.output_format), voice=config.voice or self.voice, speed=self.speed)
+        return {
+            "type": "realtime",
             **agent_settings(config.instructions, config.tools),
             "output_modalities": ["audio"],
             "audio": {"input": {**audio_in, "turn_detection": self._detector()}, "output": audio_out},
         }
-        return {"type": "session.update", "session": merged(session, self.extra_setup)}
 
     def _detector(self) -> Json | None:
         if self.turn_detection == "manual":
@@ -139,6 +181,7 @@ class OpenAIRealtime(SocketProvider):
     def _transcriber(self) -> Json | None:
         if not self.transcription:
             return None
+        languages = self._language_codes
         if self._takes_lists:
-            return given(model=self.transcription, languages=self.languages or None, keywords=self.keywords or None)
-        return given(model=self.transcription, language=next(iter(self.languages), None))
+            return given(model=self.transcription, languages=languages or None, keywords=self.keywords or None)
+        return given(model=self.transcription, language=next(iter(languages), None))
