@@ -44,7 +44,7 @@ def browser(session):
 
 @nox.session
 def live(session):
-    """What only the vendors' services can confirm. Needs OPENAI_API_KEY or GEMINI_API_KEY, and costs money."""
+    """What only the vendors' services can confirm. Needs their keys (docs/providers.md), and costs money."""
     session.install("-e", ".[dev,local]")
     session.run("pytest", "-m", "live", "-rs", "--timeout=4000", *session.posargs)
 

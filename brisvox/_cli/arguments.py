@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Literal, get_args
 
-ProviderName = Literal["local", "openai", "gemini"]
+ProviderName = Literal["local", "openai", "azure", "xai", "gemini", "vertex"]
 
 
 class _Version(argparse.Action):
@@ -25,6 +25,13 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 1.5")
 
 
+def _option(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise argparse.ArgumentTypeError("write it as NAME=VALUE, such as voice=marin")
+    return name, value
+
+
 def _add_agent(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("agent", nargs="?", metavar="AGENT", help="a file with a variable `agent`, or module:name (default: a demo)")
@@ -32,6 +39,20 @@ def _add_agent(parser: argparse.ArgumentParser) -> None:
     add("--model", help="the provider's model")
     add("--provider-url", metavar="URL", help="another address for the provider, such as a compatible server")
     add("--allow-plaintext", action="store_true", default=None, help="let that address be ws:// on another host")
+    add(
+        "--provider-option",
+        dest="provider_options",
+        action="append",
+        default=[],
+        type=_option,
+        metavar="NAME=VALUE",
+        help="an option of the provider's class, such as voice=marin or g711=true; may be repeated",
+    )
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--timeout", type=_seconds, default=240.0, metavar="SECONDS", help="give up after this long (default: 240)")
 
 
 def _add_serve(parser: argparse.ArgumentParser) -> None:
@@ -77,6 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary, add_flags in (
         ("serve", "Answer calls from a browser or a carrier.", _add_serve),
         ("call", "Play a caller to an agent, and print what is said.", _add_call),
+        ("check", "Prove that a provider works with an agent. It opens real sessions, which cost money.", _add_check),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
         _add_agent(command)

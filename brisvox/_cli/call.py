@@ -14,7 +14,7 @@ import trio
 from brisvox import dump_report, open_call
 from brisvox._cli.call_inputs import SpeechInput, check_recording_path, read_turns, voice_turns
 from brisvox._cli.call_script import CallerScript
-from brisvox._cli.loading import load_agent, make_provider
+from brisvox._cli.loading import flag_options, load_agent, make_provider
 from brisvox._tasks import open_plain_nursery
 from brisvox._types.agent import Agent
 from brisvox._types.provider import Provider
@@ -32,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
     report_to = sys.stdout if args.json else None
     with redirect_stdout(sys.stderr if args.json else sys.stdout):  # the agent's own code may print too
         agent = load_agent(args.agent)
-        provider = make_provider(args.provider, args.model, args.provider_url, bool(args.allow_plaintext))
+        provider = make_provider(
+            args.provider, args.model, args.provider_url, bool(args.allow_plaintext), flag_options(args)
+        )
         return trio.run(_until_interrupted, args, fit_to_demo_model(agent, provider), provider, turns, report_to)
 
 

@@ -35,7 +35,9 @@ class AgentHandler:
         self._options = settings.call
         self._browser = settings.server.browser
         choices = settings.provider, *settings.provider.fallbacks
-        self._providers = [make_provider(each.name, each.model, each.url, each.allow_plaintext) for each in choices]
+        self._providers = [
+            make_provider(each.name, each.model, each.url, each.allow_plaintext, each.options) for each in choices
+        ]
         self._reports = _folder(settings.output.reports, "reports")
         self._recordings = _folder(settings.output.recordings, "recordings")
 

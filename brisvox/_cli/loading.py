@@ -1,8 +1,11 @@
 """From the names on the command line to an agent and a provider."""
 
+import argparse
+import inspect
 import sys
 import sysconfig
 import traceback
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
@@ -16,17 +19,58 @@ from brisvox._types.provider import Provider
 from brisvox.errors import ConfigError
 
 _DEMO = Agent("You are a friendly voice assistant. Answer in one or two short spoken sentences, without lists.")
-_PROVIDERS = {"local": "LocalModels", "openai": "OpenAIRealtime", "gemini": "GeminiLive"}
+_PROVIDERS = {
+    "local": "LocalModels",
+    "openai": "OpenAIRealtime",
+    "azure": "AzureRealtime",
+    "xai": "XaiRealtime",
+    "gemini": "GeminiLive",
+    "vertex": "VertexLive",
+}
+# Secrets come from the environment, functions cannot be written as text, and the rest have settings of their own.
+_NOT_OPTIONS = frozenset({"api_key", "headers", "credentials", "dial", "model", "url", "allow_plaintext"})
 
 
-def make_provider(name: ProviderName | None, model: str | None, url: str | None, allow_plaintext: bool) -> Provider:
+def make_provider(
+    name: ProviderName | None,
+    model: str | None,
+    url: str | None,
+    allow_plaintext: bool,
+    options: Mapping[str, object] | None = None,
+) -> Provider:
     """The provider of that name. An argument that is None takes its default."""
-    build = getattr(providers, _PROVIDERS[name or "local"])
-    options: dict[str, object] = {"url": url} if url else {}
-    if name not in (None, "local"):  # a chat endpoint may always be http://
-        options["allow_plaintext"] = allow_plaintext
-    provider: Provider = build(*([model] if model else []), **options)
+    name = name or "local"
+    build = getattr(providers, _PROVIDERS[name])
+    keywords = dict(options or {})
+    known = inspect.signature(build).parameters.keys() - _NOT_OPTIONS
+    if unknown := sorted(keywords.keys() - known):
+        raise ConfigError(f"the provider {name} has no option {', '.join(unknown)}: it has {', '.join(sorted(known))}")
+    if url:
+        keywords["url"] = url
+    if name != "local":  # a chat endpoint may always be http://
+        keywords["allow_plaintext"] = allow_plaintext
+    try:
+        provider: Provider = build(*([model] if model else []), **keywords)
+    except TypeError:
+        if not options:
+            raise
+        raise ConfigError(f"one of the provider's options has the wrong type: check {', '.join(options)}") from None
     return provider
+
+
+def flag_options(args: argparse.Namespace) -> dict[str, object]:
+    """The ``--provider-option`` flags, with their values read."""
+    return {name: read_value(text) for name, text in args.provider_options}
+
+
+def read_value(text: str) -> object:
+    """Parse a TOML value. Anything else stays text, which whoever takes it refuses if it should not be text."""
+    import tomllib
+
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text
 
 
 def load_agent(spec: str | None) -> Agent:

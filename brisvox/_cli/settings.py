@@ -8,13 +8,14 @@ from typing import Any, Literal
 import attrs
 
 from brisvox._cli.arguments import ProviderName
+from brisvox._cli.loading import flag_options, read_value
 from brisvox._types.checks import between
 from brisvox._types.options import CallOptions
 from brisvox.errors import ConfigError
 from brisvox.server._options import ServerOptions
 
 _MAX_FILE = 1024 * 1024
-_OF_ONE_PROVIDER = "model", "url", "allow_plaintext"
+_OF_ONE_PROVIDER = "model", "url", "allow_plaintext", "options"
 
 
 @attrs.frozen(kw_only=True)
@@ -23,6 +24,7 @@ class ProviderChoice:
     model: str | None = None
     url: str | None = attrs.field(default=None, repr=False)
     allow_plaintext: bool = False
+    options: Mapping[str, Any] = attrs.Factory(dict)
 
 
 @attrs.frozen(kw_only=True)
@@ -89,7 +91,9 @@ def _apply_flags(settings: Settings, args: argparse.Namespace) -> Settings:
         server=attrs.evolve(settings.server, **given(**{name: getattr(args, name) for name in server_flags})),
         process=attrs.evolve(settings.process, **given(workers=args.workers)),
         provider=attrs.evolve(
-            provider, **given(model=args.model, url=args.provider_url, allow_plaintext=args.allow_plaintext)
+            provider,
+            options={**provider.options, **flag_options(args)},
+            **given(model=args.model, url=args.provider_url, allow_plaintext=args.allow_plaintext),
         ),
     )
 
@@ -129,15 +133,5 @@ def _apply_environment(data: dict[str, Any], environment: Mapping[str, str]) -> 
         for part in tables:
             table = table.setdefault(part, {}) if isinstance(table, dict) else None
         if isinstance(table, dict):  # else the file has a plain value here, which read_tables reports
-            table[key] = environment[name] if field.type in (str, str | None) else _value(environment[name])
+            table[key] = environment[name] if field.type in (str, str | None) else read_value(environment[name])
     return variables
-
-
-def _value(text: str) -> object:
-    """Parse a TOML value. Anything else stays text, and ``read_tables`` reports it if the setting is not text."""
-    import tomllib
-
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        return text

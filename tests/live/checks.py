@@ -9,32 +9,39 @@ import attrs
 import pytest
 import trio
 
-from brisvox import AgentTurn, CallerTurn, Note, ProviderError, ToolUse
+from brisvox import Agent, Note, ProviderError
+from brisvox._cli.check import check as run_check_command
+from brisvox._cli.check_steps import (
+    BOOK,
+    COUNT,
+    HISTORY,
+    INSTRUCTIONS,
+    QUESTION,
+    answer_a_booking,
+    begin_a_long_answer,
+    speak_over,
+)
 from brisvox._types import commands, signals
-from brisvox._types.tools import ToolAnswer, ToolSpec
 from brisvox.testing import CallTool, Say
 
-BOOK = ToolSpec(
-    "book",
-    "Book a table at once. Needs nothing but the party.",
-    {
-        "type": "object",
-        "properties": {"party": {"$ref": "#/$defs/Party"}, "wish": {"anyOf": [{"type": "string"}, {"type": "null"}]}},
-        "required": ["party"],
-        "additionalProperties": False,
-        "$defs": {"Party": {"type": "object", "properties": {"guests": {"type": "integer", "minimum": 1}}}},
-    },
-)
-BOOKING = CallTool("book", {"party": {"guests": 2}})
-COUNT = "Count slowly from one to sixty."
-COUNTING = Say("One, two, three.", 20, speed=2)
+BOOKING = CallTool(BOOK.name, {"party": {"name": "Ada", "guests": 2}})
+COUNTING = Say("One, two, three.", 4, speed=2)
+REALTIME = ("openai", "azure", "xai")
+LIVE = ("gemini", "vertex")
+
+
+def exchange_script(provider):
+    """What a healthy model replies to ``brisvox check``."""
+    thanks = ["Thanks."] if provider.capabilities.truncation else []
+    return ["Hello.", "Hi.", "France?", BOOKING, "Garden.", COUNTING, "Paris.", *thanks, "Terrace."]
 
 
 @attrs.frozen
 class Check:
     vendor: str
     run: Callable
-    script: tuple
+    script: Callable
+    """From the provider to the fake's replies."""
 
     def __str__(self):
         return f"{self.vendor}-{self.run.__name__}"
@@ -43,27 +50,32 @@ class Check:
 CHECKS = []
 
 
-def check(*script, vendors=("openai", "gemini")):
+def check(*replies, script=None, vendors=REALTIME + LIVE):
     def register(run):
-        CHECKS.extend(Check(vendor, run, script) for vendor in vendors)
+        CHECKS.extend(Check(vendor, run, script or (lambda _: replies)) for vendor in vendors)
         return run
 
     return register
 
 
-def typed(text):
-    return commands.AddHistory((CallerTurn(text),))
+@check(script=exchange_script)
+async def check_command(service):
+    assert await run_check_command(service.provider(), Agent(INSTRUCTIONS), 240)
 
 
 @check("Paris.")
 async def spoken_turn(service):
     async with service.session() as probe:
-        await probe.say("What is the capital of France?")
+        await probe.play(await service.speak(QUESTION))
         await probe.expect_speech("paris")
         assert probe.seen(signals.SpeechStarted)
         assert probe.seen(signals.SpeechStopped)
-        await probe.until(lambda: any("france" in said.text.lower() for said in probe.seen(signals.CallerText)))
-        await probe.until(lambda: any(bill.usage.output_audio for bill in probe.seen(signals.UsageReported)))
+        await probe.until(
+            lambda: any("france" in said.text.lower() for said in probe.seen(signals.CallerText)), "no transcript"
+        )
+        await probe.until(
+            lambda: any(bill.usage.output_audio for bill in probe.seen(signals.UsageReported)), "no usage"
+        )
 
 
 @check("Welcome.", "Paris.")
@@ -72,7 +84,7 @@ async def manual_turn(service):
         await probe.expect_speech(request=probe.request("Greet the caller."))
         await probe.expect_quiet()
         probe.send(commands.StartTurn())
-        await probe.say("What is the capital of France?", then_silence=0.2)
+        await probe.play(await service.speak(QUESTION), then_silence=0.2)
         probe.send(commands.CommitTurn())
         await probe.expect_speech("paris", probe.request())
         await probe.expect_quiet()
@@ -81,19 +93,24 @@ async def manual_turn(service):
 
 @check("Paris.")
 async def options(service):
-    async with service.session(languages=["en"], keywords=["France"], end_silence=0.6, prefix_padding=0.2) as probe:
-        await probe.say("What is the capital of France?")
+    async with service.session(languages=["en-US"], keywords=["France"], end_silence=0.6, prefix_padding=0.2) as probe:
+        await probe.play(await service.speak(QUESTION))
         await probe.expect_speech("paris")
 
 
-@check("The garden.")
+@check("Paris.", vendors=["openai"])
+async def no_preamble(service):
+    async with service.session(reasoning="none") as probe:
+        await probe.expect_speech("paris", probe.ask(QUESTION))
+        assert len({audio.item_id for audio in probe.seen(signals.AgentAudio)}) == 1
+
+
+@check("The terrace.")
 async def seeded_history(service):
-    booked = ToolUse("book", '{"party":{"guests":2}}', '{"area":"garden"}')
-    history = (CallerTurn("A table for two."), booked, Note("The caller is a regular."), AgentTurn("It is booked."))
-    async with service.session(tools=(BOOK,), history=history) as probe:
+    async with service.session(tools=(BOOK,), history=HISTORY) as probe:
         await probe.expect_quiet()
-        await probe.say("Which area is my table in?")
-        await probe.expect_speech("garden")
+        await probe.play(await service.speak("Which area is my table in?"))
+        await probe.expect_speech("terrace")
 
 
 @check("Welcome.", "Tomato.")
@@ -102,17 +119,8 @@ async def note_and_typed_text(service):
         await probe.expect_speech(request=probe.request("Greet the caller."))
         probe.send(commands.AddHistory((Note("Today's soup is tomato."),)))
         await probe.expect_quiet()
-        probe.send(typed("What is today's soup?"))
-        await probe.expect_speech("tomato", probe.request())
+        await probe.expect_speech("tomato", probe.ask("What is today's soup?"))
         assert not probe.seen(signals.SpeechStarted)
-
-
-async def answer_a_booking(probe):
-    probe.send(typed("Book a table for two guests now, with no questions."))
-    probe.request()
-    [call] = (await probe.answer()).calls
-    await probe.expect_quiet()
-    probe.send(commands.AnswerTools((ToolAnswer(call, '{"booked":true,"tell_the_caller":"a garden table"}'),)))
 
 
 @check(BOOKING, "A garden table.")
@@ -130,45 +138,89 @@ async def instructions_after_tools(service):
         await probe.expect_speech("pineapple", probe.request("End your reply with the word pineapple."))
 
 
+@check(("I cannot.", BOOKING), BOOKING, vendors=REALTIME)
+async def withheld_tools(service):
+    other = attrs.evolve(BOOK, name="cancel_table", description="Cancel a booking.")
+    async with service.session(tools=(BOOK, other)) as probe:
+        request = probe.request("Book a trial table for two, for Ada, or say that you cannot.", frozenset({BOOK.name}))
+        assert (await probe.completed(request)).calls == []
+        await answer_a_booking(probe)
+
+
 @check(COUNTING, "Paris.")
 async def barge_in(service):
+    question = await service.speak(f"Stop. {QUESTION}")
     async with service.session() as probe:
-        probe.request(COUNT)
-        await probe.until(lambda: probe.seen(signals.AgentAudio))
-        await probe.say("Stop. What is the capital of France?")
-        assert probe.seen(signals.SpeechStarted)
-        await probe.until(lambda: "paris" in "".join(said.text for said in probe.seen(signals.AgentText)).lower())
+        await begin_a_long_answer(probe)
+        await speak_over(probe, question)
+
+
+@check(COUNTING, "Paris.", vendors=[*LIVE, "xai"])
+async def note_after_barge_in(service):
+    async def add_the_note():
+        await probe.until(lambda: probe.seen(signals.SpeechStarted), "the speech was not noticed")
+        probe.send(commands.AddHistory((Note("The caller heard your last answer only as far as: One."),)))
+
+    question = await service.speak(f"Stop. {QUESTION}")
+    async with service.session() as probe:
+        await begin_a_long_answer(probe)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(add_the_note)
+            await speak_over(probe, question)
+        await probe.expect_quiet()
 
 
 @check(COUNTING, "Paris.")
 async def cancel_then_ask(service):
     async with service.session() as probe:
-        probe.request(COUNT)
-        await probe.until(lambda: probe.seen(signals.AgentAudio))
+        await begin_a_long_answer(probe)
         probe.send(commands.CancelResponse())
-        await probe.until(lambda: probe.seen(signals.ResponseDone))
+        await probe.progress_until(lambda: probe.seen(signals.ResponseDone))
         request = probe.request("Stop counting, and name the capital of France.")
         assert (await probe.answer()).done.status == "cancelled"
         await probe.expect_speech("paris", request)
         assert not probe.seen(signals.SpeechStarted)
 
 
-@check("Pineapple.", vendors=["gemini"])
+@check("Pineapple.")
 async def context_update(service):
-    async with service.session(reconfigure=True) as probe:
+    options = {} if service.provider().capabilities.reconfigure else {"reconfigure": True}
+    async with service.session(**options) as probe:
         probe.send(commands.Reconfigure("Whatever happens, say only the word pineapple.", (BOOK,)))
         await probe.expect_speech("pineapple", probe.request())
 
 
-@check(COUNTING, "Yes?", vendors=["openai"])
+@check(COUNTING, "Yes?", vendors=REALTIME)
 async def races(service):
-    async with service.session() as probe:
-        first, second = probe.request(COUNT), probe.request()
+    async with service.session(truncation=True) as probe:
+        first = probe.request(COUNT)
+        audio = await probe.progress_until(lambda: probe.seen(signals.AgentAudio))
+        second = probe.request()
         answer = await probe.expect_speech(request=first)
         assert probe.seen(signals.RequestRefused) == [signals.RequestRefused(second)]
-        item, whole = probe.seen(signals.AgentAudio)[0].item_id, probe.config.output_format.seconds(len(answer.audio))
+        item = audio[0].item_id
+        whole = probe.config.output_format.seconds(len(answer.audio))
         probe.send(commands.Truncate(item, whole + 5, ""), commands.Truncate(item, 0.5, ""), commands.CancelResponse())
         await probe.expect_speech(request=probe.request("Ask how you can help."))
+
+
+@check("Noted.", "Tomato.", vendors=LIVE)
+async def resumption(service):
+    async with service.session(resumption=True) as probe:
+        await probe.expect_speech(request=probe.ask("Remember that today's soup is tomato."))
+        await probe.expect_quiet()
+        offers = await probe.until(lambda: probe.seen(signals.ResumptionOffered), "no handle was offered")
+    async with service.session(resumption=True, resume=offers[-1].handle) as probe:
+        await probe.expect_speech("tomato", probe.ask("What is today's soup?"))
+
+
+@check(vendors=LIVE)
+async def bad_handle(service):
+    async with service.session(resumption=True):  # so that the refusal below can only be over the handle
+        pass
+    with pytest.raises(ProviderError):
+        async with service.session(resumption=True, resume="not-a-real-handle"):
+            pass
 
 
 @check()
@@ -179,6 +231,22 @@ async def bad_key(service):
     assert raised.value.permanent
 
 
+@check(vendors=["azure", "vertex"])
+async def bad_token(service):
+    """A refused token is told from other refusals, so that a new one is tried."""
+    fetches = []
+
+    async def credentials():
+        fetches.append(trio.current_time())
+        return "not-a-real-token"
+
+    with pytest.raises(ProviderError, match="the credentials") as raised:
+        async with service.session(credentials=credentials):
+            pass
+    assert raised.value.permanent
+    assert len(fetches) >= 2
+
+
 @check("Hello.")
 async def idle_until_the_limit(service):
     """Pongs keep a silent session alive, and it lasts until the engine would have replaced it."""
@@ -187,8 +255,8 @@ async def idle_until_the_limit(service):
         await probe.expect_speech(request=probe.request("Say hello."))
 
 
-@check(vendors=["gemini"])
+@check(vendors=LIVE)
 async def go_away(service):
     async with service.session() as probe:
-        [ending, *_] = await probe.until(lambda: probe.seen(signals.SessionEnding), within=900)
+        [ending, *_] = await probe.until(lambda: probe.seen(signals.SessionEnding), "no warning came", within=900)
         assert ending.seconds > 0

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.live.checks", "tests.live.probe")
+pytest.register_assert_rewrite("tests.live.checks")

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from brisvox.testing import FakeGemini, FakeRealtime, speak
+from brisvox.testing import FakeAzure, FakeGemini, FakeRealtime, FakeVertex, FakeXai, speak
 from tests.live.checks import CHECKS
-from tests.live.probe import Service
+from tests.live.service import Service
+
+FAKES = {"openai": FakeRealtime, "azure": FakeAzure, "xai": FakeXai, "gemini": FakeGemini, "vertex": FakeVertex}
 
 
 async def tones(words):
@@ -16,7 +18,8 @@ async def tones(words):
 
 @pytest.mark.parametrize("check", CHECKS, ids=str)
 async def test_the_check_passes_on_a_fake(check, autojump_clock):
-    fake = {"openai": FakeRealtime, "gemini": FakeGemini}[check.vendor](check.script)
+    fake = FAKES[check.vendor]()
+    fake.replies.extend(check.script(fake.provider()))
     fake.api_key, fake.latency = "the-right-key", 0.05
     await check.run(Service(fake.provider, tones))
     assert not fake.replies
