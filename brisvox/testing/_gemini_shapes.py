@@ -8,15 +8,52 @@ _INT64 = object  # a number or a string
 
 
 def _schema(value: Any, path: str) -> None:
-    """The OpenAPI subset. Full JSON Schema belongs under ``parametersJsonSchema``."""
-    plain = "format title description nullable enum required pattern example default propertyOrdering minItems maxItems"
-    nested = {"type": str, "items": _schema, "anyOf": [_schema], "properties": dict}
-    check(value, dict.fromkeys(plain.split(), object) | nested, path)
+    """The subset of OpenAPI. The SDK's type has further fields, such as ``additionalProperties``, that are refused."""
+    check(value, _SCHEMA, path)
+    if fault := _schema_fault(value):
+        raise MessageRefused("invalid_value", f"'{path}' {fault}")
     for name, schema in value.get("properties", {}).items():
         _schema(schema, f"{path}.properties.{name}")
 
 
+def _schema_fault(schema: dict[str, Any]) -> str | None:
+    kind = schema.get("type", "").upper()
+    if "anyOf" in schema:
+        return "has other fields beside anyOf" if len(schema) > 1 else None
+    if not kind:
+        return "has no type"
+    if kind == "ARRAY" and "items" not in schema:
+        return "is an array with no items"
+    if kind != "OBJECT" and schema.keys() & {"properties", "required"}:
+        return "has properties, but is not an object"
+    if set(schema.get("required", ())) - set(schema.get("properties", ())):
+        return "requires a property that it does not define"
+    if "enum" in schema and (kind != "STRING" or not all(schema["enum"])):
+        return "has an enum whose members are not all strings with something in them"
+    if kind == "STRING" and schema.get("format") not in (None, "enum", "date-time"):
+        return "has a format other than enum and date-time"
+    return None
+
+
+_TYPES = {"STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY", "OBJECT", "NULL"}
+_SCHEMA = {
+    "type": _TYPES | {name.lower() for name in _TYPES},
+    "nullable": bool,
+    "items": _schema,
+    "anyOf": [_schema],
+    "properties": dict,
+    **dict.fromkeys(["title", "description", "format", "pattern"], str),
+    **{name: [str] for name in ("enum", "required", "propertyOrdering")},
+    **dict.fromkeys(["minimum", "maximum"], float),
+    **dict.fromkeys(["minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"], _INT64),
+    **dict.fromkeys(["example", "default"], object),
+}
 _PART = {"text!": str}
+_HISTORY_PART = {
+    "text": str,
+    "functionCall": {"id": str, "name!": str, "args": dict},
+    "functionResponse": {"id": str, "name!": str, "response!": dict},
+}
 _INSTRUCTION = {"role": str, "parts!": [_PART]}
 _DECLARATION = {
     "name!": str,
@@ -71,7 +108,7 @@ _ANSWER = {
 }
 _MESSAGE = {
     "setup": _SETUP,
-    "clientContent": {"turns": [{"role": {"user", "model"}, "parts!": [_PART]}], "turnComplete": bool},
+    "clientContent": {"turns": [{"role": {"user", "model"}, "parts!": [_HISTORY_PART]}], "turnComplete": bool},
     "realtimeInput": {
         "audio": {"data!": str, "mimeType!": str},
         "text": str,

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from brisvox._types.entries import AgentTurn, CallerTurn
+from brisvox._types.entries import AgentTurn, CallerTurn, ToolUse
 from brisvox.audio import PCM_8K, PCM_24K, Clip
 from brisvox.testing import CallTool, Fail, FakeGemini, Say, speak, transcribe
 from tests.testing.client import connect
@@ -33,6 +33,21 @@ def tools(**declaration):
     return {"tools": [{"functionDeclarations": [{"name": "f", **declaration}]}]}
 
 
+def taking(schema):
+    return setup(**tools(parameters={"type": "OBJECT", "properties": {"a": schema}}))
+
+
+def thinking(model, level=None, **more):
+    return setup(
+        model=f"models/{model}", generationConfig={"thinkingConfig": {"thinkingLevel": level}} if level else {}, **more
+    )
+
+
+def handles(messages):
+    updates = [message.get("sessionResumptionUpdate", {}) for message in messages]
+    return [update["newHandle"] for update in updates if update]
+
+
 def audio(text, silence=0.5):
     data = urlsafe_b64encode(speak(text, PCM_8K).audio + bytes(PCM_8K.size(silence))).decode()
     return {"realtimeInput": {"audio": {"data": data, "mimeType": "audio/pcm;rate=8000"}}}
@@ -47,7 +62,7 @@ def answer(call_id, **more):
 
 
 def kinds(messages):
-    return [next(iter(message.get("serverContent", message))) for message in messages]
+    return [next(iter(message.get("serverContent", message)), "empty") for message in messages]
 
 
 def words(messages):
@@ -143,7 +158,24 @@ async def test_realtime_input_is_ignored_until_history_is_closed(autojump_clock)
         ([setup(**MANUAL), {"realtimeInput": {"audioStreamEnd": True}}], "audioStreamEnd"),
         ([setup(), content("system", "Hi", False)], "role"),
         ([setup(), answer("never-issued")], "no function call"),
-        ([setup(**tools(parameters={"properties": {"a": {"additionalProperties": False}}}))], "additionalProperties"),
+        ([taking({"type": "OBJECT", "additionalProperties": False})], "additionalProperties"),
+        *[
+            ([taking({"type": "STRING", keyword: 1})], keyword)
+            for keyword in ("uniqueItems", "propertyNames", "exclusiveMinimum", "multipleOf", "const", "oneOf", "$ref")
+        ],
+        ([taking({"type": ["STRING", "NULL"]})], "type"),
+        ([taking({})], "no type"),
+        ([taking({"type": "ARRAY"})], "no items"),
+        ([taking({"type": "INTEGER", "enum": ["1"]})], "enum"),
+        ([taking({"type": "STRING", "enum": [""]})], "enum"),
+        ([taking({"type": "STRING", "format": "uuid"})], "format"),
+        ([taking({"type": "OBJECT", "required": ["b"]})], "does not define"),
+        ([taking({"anyOf": [{"type": "STRING"}], "description": "A"})], "beside anyOf"),
+        ([thinking("gemini-3.8-live-extended-thinking")], "needs a thinking level"),
+        ([thinking("gemini-3.8-live-extended-thinking", "MINIMAL")], "level MINIMAL"),
+        ([thinking("gemini-3.8-live", "LOW")], "level LOW"),
+        ([thinking("gemini-4-live", "LOW", **tools(behavior="BLOCKING"))], "blocking"),
+        ([setup(model="models/gemini-2.5-flash"), {"contextUpdate": {}}], "contextUpdate"),
         ([setup(proactivity={"proactiveAudio": False})], "proactiveAudio"),
         ([setup(), {"realtimeInput": {"audio": {"data": "", "mimeType": "audio/pcmu"}}}], "mimeType"),
     ],
@@ -183,3 +215,119 @@ async def test_context_can_be_updated(autojump_clock):
     async with session(fake) as client:
         await client.exchange({"contextUpdate": {"systemInstruction": {"parts": [{"text": "New"}]}, "tools": tools()}})
     assert (fake.session.instructions, fake.session.tools) == ("New", ["f"])
+
+
+@pytest.mark.parametrize(("field", "arguments"), [("parameters", {"a": 1}), ("parametersJsonSchema", {})])
+async def test_only_parameters_give_a_call_its_arguments(autojump_clock, field, arguments):
+    declared = tools(**{field: {"type": "object", "properties": {"a": {"type": "integer"}}}})
+    async with session(FakeGemini([CallTool("f", {"a": 1})]), **declared) as client:
+        messages = await client.exchange(PROMPT)
+    assert messages[0]["toolCall"]["functionCalls"][0]["args"] == arguments
+
+
+@pytest.mark.parametrize(("form", "kind"), [("transcript", "outputTranscription"), ("text", "modelTurn")])
+async def test_a_reply_can_have_words_and_no_audio(autojump_clock, form, kind):
+    fake = FakeGemini(["Four", "Five"])
+    fake.omit_audio(words=form)
+    async with session(fake) as client:
+        messages = await client.exchange(PROMPT, wait=1)
+        assert kinds(messages) == [kind, "generationComplete", "turnComplete"]
+        assert "Four" in str(messages[0])
+        assert words(await client.exchange(PROMPT, wait=1)) == "Five"
+
+
+async def test_without_detection_only_a_complete_turn_of_text_is_answered(autojump_clock):
+    async with session(FakeGemini(["Hi"]), **MANUAL) as client:
+        assert await client.exchange(PROMPT, content("user", "Well", False), wait=5) == []
+        assert words(await client.exchange(content("user", "Go", True), wait=1)) == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("model", "complete", "cut"),
+    [("gemini-3.8-live", True, True), ("gemini-3.8-live", False, False), ("gemini-2.5-flash", False, True)],
+)
+async def test_text_just_after_a_result_can_cut_its_answer(autojump_clock, model, complete, cut):
+    fake = FakeGemini([CallTool("f", call_id="a"), Say("Done", delay=0.3)])
+    async with session(fake, model=f"models/{model}", **tools(behavior="BLOCKING")) as client:
+        await client.exchange(PROMPT)
+        messages = await client.exchange(answer("a"), content("user", "Also", complete), wait=2)
+    assert ("interrupted" in kinds(messages), "Done" not in str(messages)) == (cut, cut)
+
+
+@pytest.mark.parametrize(("model", "transcribed"), [("gemini-3.8-live", True), ("gemini-2.5-flash", False)])
+async def test_newer_models_transcribe_the_caller_unasked(autojump_clock, model, transcribed):
+    async with connect(FakeGemini(), KEY, validate) as client:
+        messages = await client.exchange({"setup": {"model": f"models/{model}"}}, audio("Hi"), wait=1)
+    assert ("inputTranscription" in kinds(messages)) is transcribed
+
+
+async def test_only_trailing_audio_ends_a_turn(autojump_clock):
+    async with session(FakeGemini(["Yes"]), model="models/gemini-3.8-live") as client:
+        end = {"realtimeInput": {"audioStreamEnd": True}}
+        assert kinds(await client.exchange(audio("Hi", 0), end, wait=30)) == ["voiceActivity"]
+        messages = await client.exchange(audio(""), wait=1)
+    assert kinds(messages)[:4] == ["inputTranscription", "voiceActivity", "empty", "empty"]
+    assert words(messages) == "Yes"
+
+
+@pytest.mark.parametrize(
+    ("model", "level", "order"),
+    [
+        ("gemini-3.1-flash-live-preview", None, "toolCall | generationComplete turnComplete"),
+        ("gemini-live-2.5-flash", None, "toolCall | generationComplete turnComplete generationComplete turnComplete"),
+        (
+            "gemini-3.8-live-extended-thinking",
+            "LOW",
+            "generationComplete turnComplete toolCall generationComplete turnComplete "
+            "| generationComplete turnComplete",
+        ),
+    ],
+)
+async def test_each_family_orders_a_tool_round_in_its_own_way(autojump_clock, model, level, order):
+    async with connect(FakeGemini([("Wait", CallTool("f", call_id="a")), "Done"]), KEY, validate) as client:
+        before = await client.exchange(thinking(model, level, **tools()), PROMPT, wait=2)
+        after = await client.exchange(answer("a"), wait=2)
+    markers = [kind for kind in (*kinds(before), "|", *kinds(after)) if kind in order.split()]
+    assert " ".join(markers) == order
+
+
+async def test_an_old_model_thinks_in_text_and_reports_no_activity(autojump_clock):
+    async with session(FakeGemini(), model="models/gemini-2.5-flash") as client:
+        messages = await client.exchange(audio("Hi"), wait=1)
+    assert kinds(messages)[:2] == ["inputTranscription", "modelTurn"]
+    assert messages[1]["serverContent"]["modelTurn"]["parts"][0]["thought"] is True
+
+
+@pytest.mark.parametrize(
+    ("model", "remembered"), [("gemini-3.8-live", [ToolUse("f", "{}", '{"output": 1}')]), ("gemini-2.5-flash", [])]
+)
+async def test_only_newer_models_take_function_parts_as_history(autojump_clock, model, remembered):
+    turns = [
+        {"role": "model", "parts": [{"functionCall": {"id": "a", "name": "f"}}]},
+        {"role": "user", "parts": [{"functionResponse": {"id": "a", "name": "f", "response": {"output": 1}}}]},
+    ]
+    fake = FakeGemini()
+    async with session(fake, model=f"models/{model}", **HISTORY) as client:
+        await client.exchange({"clientContent": {"turns": turns, "turnComplete": True}})
+    assert (fake.session.conversation, client.closed is None) == (remembered, bool(remembered))
+
+
+async def test_a_handle_brings_back_what_was_known_when_it_was_issued(autojump_clock):
+    fake = FakeGemini(["Yes"])
+    async with connect(fake, KEY, validate) as client:
+        _, latest = handles(await client.exchange(setup(sessionResumption={}), audio("Hi"), wait=2))
+        await client.exchange(content("user", "Later", False))
+    async with connect(fake, KEY, validate) as client:
+        assert {"setupComplete": {}} in await client.exchange(setup(sessionResumption={"handle": latest}))
+    assert [entry.text for entry in fake.session.conversation] == ["Hi", "Yes"]
+
+
+@pytest.mark.parametrize(("forgotten", "code"), [(True, 1008), (False, 1011)], ids=["unknown", "still open"])
+async def test_a_handle_can_be_refused(autojump_clock, forgotten, code):
+    fake = FakeGemini()
+    async with connect(fake, KEY, validate) as first, connect(fake, KEY, validate) as second:
+        [handle] = handles(await first.exchange(setup(sessionResumption={})))
+        if forgotten:
+            fake.forget_handles()
+        assert await second.exchange(setup(sessionResumption={"handle": handle})) == []
+    assert (second.closed.code, len(fake.refusals)) == (code, 1)

@@ -10,11 +10,15 @@ MAX_TEXT = 16_000
 
 
 class CallerTracker:
-    """Gives the caller's turns ids, gathers their transcripts, and queues the signals for both on ``outbox``."""
+    """Gives the caller's turns ids, gathers their transcripts, and queues the signals for both on ``outbox``.
 
-    def __init__(self, outbox: deque[Signal], *, server_vad: bool) -> None:
+    Newer models transcribe the caller unasked. Unless ``transcribes``, that text only shows that the caller has spoken.
+    """
+
+    def __init__(self, outbox: deque[Signal], *, server_vad: bool, transcribes: bool) -> None:
         self._outbox = outbox
         self._server_vad = server_vad
+        self._transcribes = transcribes
         self._state = CallerState(Boundaries.INFERRED if server_vad else Boundaries.REPORTED)
         self._turns = 0
         self._text = ""
@@ -85,5 +89,5 @@ class CallerTracker:
     def _report_text(self) -> None:
         transcript = self._state.transcript
         text = self._text.strip()
-        if text and transcript is not Transcript.WAITING:
+        if text and self._transcribes and transcript is not Transcript.WAITING:
             self._outbox.append(CallerText(self._item_id, text, final=transcript is Transcript.FINAL))

@@ -13,7 +13,8 @@ from brisvox._types.provider import SessionConfig
 from brisvox._types.tools import ToolAnswer, ToolCall
 from brisvox.errors import ProviderError
 from brisvox.providers._codec import Codec, Json
-from brisvox.providers._gemini import inbound, outbound
+from brisvox.providers._gemini import closes, inbound, outbound
+from brisvox.providers._gemini.models import Model
 from brisvox.providers._gemini.responses import ResponseTracker
 
 _MAX_UNANSWERED = 1024
@@ -22,15 +23,35 @@ _NORMAL_ENDS = ("", "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
 _WORTH_RETRYING = ("MALFORMED_FUNCTION_CALL", "RESPONSE_REJECTED", "MAX_REGENERATION_REACHED")
 
 
+def has_history_phase(config: SessionConfig, model: Model) -> bool:
+    """Whether the session begins by reading history, until a ``turnComplete`` that draws no answer."""
+    return config.seeded and config.resume is None and not model.before_3
+
+
 class LiveCodec(Codec):
-    def __init__(self, config: SessionConfig, *, server_vad: bool, behavior: str, secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        config: SessionConfig,
+        *,
+        server_vad: bool,
+        behavior: str | None,
+        model: str = "",
+        transcribes: bool = True,
+        resumption: bool = False,
+        secrets: Iterable[str] = (),
+    ) -> None:
         super().__init__(secrets)
         self._server_vad = server_vad
         self._behavior = behavior
-        self._awaits_history = config.seeded
+        self._model = Model(model)
+        self._resumption = resumption
+        self._first_phase = closes.Phase.OPENING if config.resume is None else closes.Phase.RESUMING
+        self._awaits_history = has_history_phase(config, self._model)
         mime_type = b"audio/pcm;rate=%d" % config.input_format.rate
         self._audio_message = b'{"realtimeInput":{"audio":{"mimeType":"' + mime_type + b'","data":"%b"}}}'
-        self._responses = ResponseTracker(self.signals, server_vad=server_vad)
+        self._responses = ResponseTracker(self.signals, server_vad=server_vad, transcribes=transcribes)
+        if config.seeded:  # a handle that comes before the seed does not cover it
+            self._responses.history_added(typed_by_caller=False, may_interrupt=False)
         self._unanswered: dict[str, str | None] = {}  # from our id for a tool call to Gemini's, if it gave one
         self._issued = BoundedDict[str, None](_MAX_UNANSWERED)  # the ids of the latest calls, answered or not
         self._serial = itertools.count(1)
@@ -65,8 +86,9 @@ class LiveCodec(Codec):
     def _add(self, entries: tuple[Entry, ...]) -> Json:
         ends_history = self._awaits_history
         self._awaits_history = False
-        self._responses.history_added(typed_by_caller=any(isinstance(entry, CallerTurn) for entry in entries))
-        return outbound.content(entries, ends_history=ends_history)
+        typed = any(isinstance(entry, CallerTurn) for entry in entries)
+        self._responses.history_added(typed_by_caller=typed, may_interrupt=self._model.before_3)
+        return outbound.content(entries, complete=ends_history)
 
     def _request(self, request: commands.RequestResponse) -> list[Json]:
         if self._responses.active:
@@ -75,10 +97,15 @@ class LiveCodec(Codec):
         needs_prompt = self._responses.needs_prompt
         self._responses.requested(request.request_id)
         if needs_prompt:
-            return [outbound.prompt(request.instructions)]
-        if request.instructions:
+            return [self._prompt(request.instructions)]
+        if request.instructions:  # not as a prompt, which would cut off the answer that is due
             return [self._add((Note(request.instructions),))]
         return []
+
+    def _prompt(self, instructions: str) -> Json:
+        if self._responses.last_answer_unspoken:
+            return outbound.prompt(f"{outbound.SAY_ALOUD} {instructions}".rstrip())
+        return outbound.prompt(instructions or outbound.GO_ON)
 
     def _answer(self, answers: Iterable[ToolAnswer]) -> list[Json]:
         wanted = [
@@ -92,25 +119,7 @@ class LiveCodec(Codec):
         return [{"toolResponse": {"functionResponses": wanted}}]
 
     def explain_close(self, code: int, reason: str) -> ProviderError:
-        # There is no error message in this protocol, and reasons are prose that can change.
-        closed = f"the connection closed with code {code}"
-        reason = reason.lower()
-        if code in (1007, 1008) and "api key" in reason:
-            remedy = "the key was refused; check GEMINI_API_KEY"
-        elif code == 1011 and any(word in reason for word in ("billing", "credits")):
-            remedy = "the account is out of quota or credit; check its plan and billing"
-        elif self.ready:
-            # Not permanent even if a message was refused, because a new session starts with a different context.
-            return ProviderError(closed)
-        elif code == 1008 and "model" in reason:
-            remedy = "the model is unknown, or is not a Live model; check its name"
-        elif code == 1008 and any(word in reason for word in ("permission", "denied", "authenticat", "unregistered")):
-            remedy = "access was denied; check the credentials and the project"
-        elif code == 1007:
-            remedy = "the setup was refused; check the voice, the tools and the provider's options"
-        else:
-            return ProviderError(closed)
-        return ProviderError(f"{closed}: {remedy}", permanent=True)
+        return closes.explain(code, reason, closes.Phase.OPEN if self.ready else self._first_phase)
 
     def decode(self, message: bytes) -> None:
         # One message can hold several fields. Its output is handled before the markers that end that output.
@@ -127,10 +136,17 @@ class LiveCodec(Codec):
             self._withdraw(parsed.tool_call_cancellation.ids)
         if content:
             self._end_markers(content)
+        if (update := parsed.session_resumption_update) and update.resumable:
+            self._offer(update.new_handle)
         if parsed.go_away:
             self.signals.append(signals.SessionEnding(parsed.go_away.seconds))
         if parsed.usage_metadata:
             self.signals.append(signals.UsageReported(inbound.read_tokens(parsed.usage_metadata).usage()))
+
+    def _offer(self, handle: str) -> None:
+        # Handles also come unasked, and in mid-turn. One of those would bring back half an exchange.
+        if handle and self._resumption and self._responses.at_rest and not self._unanswered:
+            self.signals.append(signals.ResumptionOffered(handle))
 
     def _activity(self, kind: str) -> None:
         if kind == "ACTIVITY_START":
@@ -144,8 +160,10 @@ class LiveCodec(Codec):
         for part in content.model_turn.parts if content.model_turn else ():
             if part.inline_data:
                 self._audio(part.inline_data)
+            elif not part.thought:
+                self._responses.text(part.text, transcript=False)
         if content.output_transcription:
-            self._responses.text(content.output_transcription.text)
+            self._responses.text(content.output_transcription.text, transcript=True)
 
     def _tool_calls(self, calls: Iterable[inbound.FunctionCall]) -> None:
         # A tool call that Gemini repeats must not be taken for a new response.

@@ -33,6 +33,8 @@ class Blob(_Wire):
 
 class _Part(_Wire):
     inline_data: Blob | None = None
+    text: str = ""
+    thought: bool = False
 
 
 class _ModelContent(_Wire):
@@ -82,6 +84,11 @@ class _GoAway(_Wire):
         return float(duration[1]) if duration else 0.0
 
 
+class _Resumption(_Wire):
+    new_handle: str = ""
+    resumable: bool = False
+
+
 class Message(_Wire):
     setup_complete: _Wire | None = None
     server_content: Content | None = None
@@ -89,6 +96,7 @@ class Message(_Wire):
     tool_call_cancellation: _Cancellation | None = None
     voice_activity: _Activity | None = None
     go_away: _GoAway | None = None
+    session_resumption_update: _Resumption | None = None
     usage_metadata: Raw = Raw()  # parsed separately, so that a bad count cannot lose the rest of the message
 
 

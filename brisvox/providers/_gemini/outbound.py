@@ -7,9 +7,12 @@ import msgspec
 
 from brisvox._types.entries import AgentTurn, CallerTurn, Entry, Note, ToolUse
 from brisvox._types.tools import ToolAnswer, ToolSpec
+from brisvox.errors import ConfigError
 from brisvox.providers._codec import MALFORMED, NOTE, Json, given
+from brisvox.providers._gemini.schema import convert_parameters
 
-_GO_ON = "Respond to the caller now."
+GO_ON = "Respond to the caller now."
+SAY_ALOUD = "Your last answer had no audio, so the caller heard none of it. Say it aloud now."
 _LABEL = re.compile(r"\[(\s*(?:note|tool)[^\[\]]{0,40})\]", re.IGNORECASE)
 
 
@@ -17,13 +20,19 @@ def instruction(text: str) -> Json:
     return {"parts": [{"text": text}]}
 
 
-def declarations(tools: Iterable[ToolSpec], behavior: str) -> list[Json]:
-    # The field "parameters" takes only a subset of JSON Schema, and the whole setup is refused over the rest.
-    functions = [
-        {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters, "behavior": behavior}
-        for t in tools
-    ]
+def declarations(tools: Iterable[ToolSpec], behavior: str | None) -> list[Json]:
+    """Raises ``ConfigError`` for a tool whose parameters Gemini cannot be told."""
+    functions = [_declaration(tool, behavior) for tool in tools]
     return [{"functionDeclarations": functions}] if functions else []
+
+
+def _declaration(tool: ToolSpec, behavior: str | None) -> Json:
+    # The Live API accepts "parametersJsonSchema" too, but ignores it: every call would arrive with no arguments.
+    try:
+        parameters = convert_parameters(tool.parameters)
+    except ConfigError as error:
+        raise ConfigError(f"Gemini cannot take the tool {tool.name}, because {error}") from None
+    return given(name=tool.name, description=tool.description, parameters=parameters, behavior=behavior)
 
 
 def context_update(instructions: str, tools: list[Json]) -> Json:
@@ -31,13 +40,16 @@ def context_update(instructions: str, tools: list[Json]) -> Json:
 
 
 def prompt(instructions: str) -> Json:
-    """Makes the model speak, which an empty ``clientContent`` does not do on every model."""
-    return {"realtimeInput": {"text": NOTE + (instructions or _GO_ON)}}
+    """Makes the model speak, and cuts off any answer that is under way.
+
+    A ``clientContent`` with no turn does not do that on every model, nor does ``realtimeInput.text``.
+    """
+    return content([Note(instructions)], complete=True)
 
 
-def content(entries: Iterable[Entry], *, ends_history: bool = False) -> Json:
+def content(entries: Iterable[Entry], *, complete: bool) -> Json:
     turns = [{"role": role, "parts": [{"text": text}]} for role, text in _turns(entries)]
-    return {"clientContent": {"turns": turns, "turnComplete": ends_history}}
+    return {"clientContent": {"turns": turns, "turnComplete": complete}}
 
 
 def _turns(entries: Iterable[Entry]) -> Iterator[tuple[str, str]]:

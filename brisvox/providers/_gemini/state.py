@@ -9,16 +9,18 @@ answers. The Live protocol has none of that. It sends one stream of audio, text 
 - ``generationComplete``: the model has stopped generating.
 - ``turnComplete``: the *model turn* is over. Gemini holds this back until playback should have ended, so it can come
   after the caller's next turn. On some models, one model turn spans a tool call and the speech after its result.
-- ``interrupted``: the output was cut off. Gemini sends this both when the caller speaks and when we send text during
-  an answer.
+- ``interrupted``: the output was cut off. Gemini sends this both when the caller speaks and when we send a prompt
+  during an answer. Models before 3 may send it for any text.
 
 Gemini also answers a caller's turn or a tool result without being asked, and cannot be told to stop. So we infer the
-responses, with four small machines in ``ResponseState``. Each answers one question:
+responses, with six small machines in ``ResponseState``. Each answers one question:
 
 - ``Output``: what do we do with output that arrives now?
 - ``Expected``: whose is the next answer that begins?
 - ``Interrupter``: who will have caused the next ``interrupted``?
 - ``Overlap``: could two answers be on their way?
+- ``Latest``: how did the latest response go, and so whose are the words that come after it?
+- ``History``: has Gemini certainly read all the text that we sent?
 
 The caller's turns have no ids either and, on some models, no start or end. ``CallerState`` has three machines for them:
 
@@ -76,10 +78,12 @@ class Event(Enum):
     REQUEST_JOINED = auto()  # it asked for a response when Gemini was about to give one anyway
     PROMPT_SENT = auto()  # it asked for a response, so we sent text that makes the model speak
     PROMPT_CROSSED = auto()  # the same, while an unwanted answer may be on its way
-    TEXT_SENT_OVER_ANSWER = auto()  # it added to the history while an answer was due or under way
+    TEXT_SENT = auto()  # it added to the history
+    TEXT_SENT_OVER_ANSWER = auto()  # that text may cut off an answer which is due or under way
     CALLER_TYPED = auto()  # it added a typed message from the caller
     TOOLS_ANSWERED = auto()
     CANCELLED = auto()
+    RESPONSE_DROPPED = auto()  # the cancel ended a response that had started
 
     # What the caller did.
     CALLER_STARTED = auto()
@@ -92,10 +96,13 @@ class Event(Enum):
     ANSWER_BEGAN = auto()  # that response is the answer that was expected, if one was
     UNCERTAIN_ANSWER_BEGAN = auto()  # that response is either the requested answer, or one that the request crossed
     UNWANTED_ANSWER_BEGAN = auto()
+    AUDIO_BEGAN = auto()  # it sent a response's first audio
     ANSWER_WAS_EMPTY = auto()  # it ended a model turn in place of an answer
+    ANSWER_WAS_UNSPOKEN = auto()  # it ended a model turn that had words and no audio
     GENERATION_ENDED = auto()  # it stopped generating, but the model turn goes on
     INTERRUPTED = auto()
     WRONG_ANSWER_INTERRUPTED = auto()  # our prompt cut off the answer that it had crossed
+    MODEL_TURN_PAUSED = auto()  # it sent ``turnComplete``, but has more to send for the same prompt
     MODEL_TURN_ENDED = auto()
     SETTLED = auto()  # it sent ``turnComplete``, and no answer is expected
 
@@ -113,6 +120,7 @@ _OUTPUT = {
     Event.UNWANTED_ANSWER_BEGAN: {Output.IDLE: Output.DISCARDING, Output.ENDED: Output.DISCARDING},
     Event.GENERATION_ENDED: {Output.STREAMING: Output.ENDED, Output.DISCARDING: Output.ENDED},
     Event.INTERRUPTED: _always(Output.ENDED),  # a ``turnComplete`` follows every interruption
+    Event.MODEL_TURN_PAUSED: {Output.STREAMING: Output.ENDED, Output.DISCARDING: Output.ENDED},
     Event.MODEL_TURN_ENDED: _always(Output.IDLE),
 }
 
@@ -174,6 +182,38 @@ _OVERLAP = {
 }
 
 
+class Latest(Enum):
+    SILENT = auto()  # it had no audio, or its model turn is over, so words that come now lead the next answer
+    SPOKEN = auto()  # it had audio, which words may still trail
+    DROPPED = auto()  # it was cancelled or cut off unheard, and words that trail it go with it
+    UNSPOKEN = auto()  # it had words and no audio, and nothing has happened since
+
+
+_LATEST = {
+    Event.RESPONSE_OPENED: _always(Latest.SILENT),
+    Event.AUDIO_BEGAN: _always(Latest.SPOKEN),
+    Event.RESPONSE_DROPPED: _always(Latest.DROPPED),
+    Event.UNWANTED_ANSWER_BEGAN: {Latest.SILENT: Latest.DROPPED, Latest.UNSPOKEN: Latest.DROPPED},
+    Event.INTERRUPTED: {Latest.SILENT: Latest.DROPPED, Latest.UNSPOKEN: Latest.DROPPED},
+    Event.ANSWER_WAS_UNSPOKEN: _always(Latest.UNSPOKEN),
+    Event.CALLER_STARTED: {Latest.UNSPOKEN: Latest.SILENT},
+    Event.CALLER_TYPED: {Latest.UNSPOKEN: Latest.SILENT},
+    Event.MODEL_TURN_PAUSED: {Latest.SPOKEN: Latest.SILENT},
+    Event.MODEL_TURN_ENDED: {Latest.SPOKEN: Latest.SILENT, Latest.DROPPED: Latest.SILENT},
+}
+
+
+class History(Enum):
+    READ = auto()
+    UNCONFIRMED = auto()  # no answer has begun since we sent text, so a resumption handle may be from before that text
+
+
+_HISTORY = {
+    Event.TEXT_SENT: _always(History.UNCONFIRMED),
+    Event.ANSWER_BEGAN: _always(History.READ),
+}
+
+
 class ResponseState:
     """Where the model's side of the session stands. Read the fields freely; only ``apply`` writes them."""
 
@@ -182,6 +222,8 @@ class ResponseState:
         self.expected = Expected.NOTHING
         self.interrupter = Interrupter.CALLER
         self.overlap = Overlap.NONE
+        self.latest = Latest.SILENT
+        self.history = History.READ
 
     @property
     def answer_due(self) -> bool:
@@ -198,6 +240,8 @@ class ResponseState:
         self.expected = _move(_EXPECTED, self.expected, event)
         self.interrupter = _move(_INTERRUPTER, self.interrupter, event)
         self.overlap = _move(_OVERLAP, self.overlap, event)
+        self.latest = _move(_LATEST, self.latest, event)
+        self.history = _move(_HISTORY, self.history, event)
 
 
 class CallerEvent(Enum):
