@@ -1,5 +1,7 @@
 """Every check of the project. ``nox`` alone runs lint, types and tests."""
 
+import os
+
 import nox
 
 nox.options.sessions = ["lint", "types", "tests"]
@@ -47,6 +49,17 @@ def live(session):
     """What only the vendors' services can confirm. Needs OPENAI_API_KEY or GEMINI_API_KEY, and costs money."""
     session.install("-e", ".[dev,local]")
     session.run("pytest", "-m", "live", "-rs", "--timeout=4000", *session.posargs)
+
+
+@nox.session
+def recordings(session):
+    """Replays recorded sessions with the real services through whole calls: nox -s recordings -- FOLDER"""
+    if not session.posargs:
+        session.error("name the folder of recordings: nox -s recordings -- FOLDER")
+    folder, *options = session.posargs
+    session.install("-e", ".[dev]")
+    path = os.path.join(session.invoked_from, folder)
+    session.run("pytest", "tests/recordings/folder.py", *options, env={"BRISVOX_RECORDINGS": path})
 
 
 @nox.session
