@@ -180,6 +180,8 @@ INTEGER = {"type": "INTEGER"}
     ("given", "expected"),
     [
         ({"type": ["string", "null"], "default": None, "title": "A"}, STRING | {"nullable": True}),
+        ({"pattern": "^a"}, STRING | {"pattern": "^a"}),
+        ({"pattern": "^(?!a)"}, STRING | {"description": stating(pattern="^(?!a)")}),
         ({"const": "a"}, STRING | {"enum": ["a"]}),
         ({"enum": [2, 4]}, INTEGER | {"description": stating(enum=[2, 4])}),
         ({"type": "string", "format": "date"}, STRING | {"description": stating(format="date")}),

@@ -7,6 +7,7 @@ them. The arguments are checked against the original schema, so nothing is enfor
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -31,7 +32,7 @@ _KEYWORDS = {
 """The keywords that say something only about values of one type."""
 _TYPED_KEYWORDS = frozenset(keyword for keywords in _KEYWORDS.values() for keyword in keywords)
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
-_UNCHANGED = ("minimum", "maximum", "pattern")
+_BEYOND_RE2 = re.compile(r"\(\?<?[=!]|\\[1-9]")  # looking around and back-references, which Google's regexes lack
 _NOT_FOR_THE_MODEL = ("title", "discriminator", "$schema", "$id", "$anchor", "$comment")
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object", list: "array"}
 _ANY_ITEM = {"type": ["string", "number", "boolean", "object"]}  # no arrays, which would need items without end
@@ -175,7 +176,7 @@ def _convert_alternative(alternative: Json) -> Json:
     elif kind == "string" and "enum" in rest and all(rest["enum"]):  # an empty string is refused as a member
         converted["enum"] = rest.pop("enum")
     for key in list(rest):
-        if key in _UNCHANGED:
+        if key in ("minimum", "maximum") or (key == "pattern" and not _BEYOND_RE2.search(rest[key])):
             converted[key] = rest.pop(key)
         elif key in _COUNTS and rest[key] < _INT64:
             converted[key] = int(rest.pop(key))
