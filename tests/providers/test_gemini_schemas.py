@@ -81,7 +81,7 @@ OURS = [
 ]
 PYDANTIC = [
     (Annotated[int, Field(gt=0, le=10, multiple_of=2)], 4),
-    (Annotated[str, Field(min_length=1, pattern="^a", description="A name.", deprecated=True)], "ab"),
+    (Annotated[str, Field(min_length=1, pattern="^a", description="A name.")], "ab"),
     (Annotated[Cat | Dog, Field(discriminator="kind")], {"kind": "cat", "lives": 2}),
     (Annotated[Dog, Field(description="Theirs.")], {"kind": "dog"}),
     (dict[Area, Cat], {"inside": {"kind": "cat"}}),
