@@ -31,7 +31,7 @@ async def check(provider: Provider, agent: Agent, seconds: float) -> bool:
     """Run the exchange for at most ``seconds``, and print how it goes. Returns whether every step passed."""
     print(f"Checking {provider.name} ({provider.model}). None of the agent's tools will run.")
     print(
-        f"This opens three real sessions, which costs money at a paid service. It takes up to {seconds:g} s.",
+        f"This opens a few real sessions, which costs money at a paid service. It takes up to {seconds:g} s.",
         flush=True,
     )
     with _collecting() as quotes:

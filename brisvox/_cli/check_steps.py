@@ -47,6 +47,7 @@ HISTORY = (
     AgentTurn("It is booked."),
 )
 
+_WHERE = "Which area is my table in? Do not book again."
 _NOISE = 6000.0  # a mean amplitude: speech stays under half of this, and PCM that is read as G.711 is well above
 _SETTLE = 2.0
 _TURN_END = 3.0
@@ -114,7 +115,7 @@ async def speak_over(probe: Probe, question: Clip) -> None:
 
 @attrs.define
 class Exchange:
-    """Three sessions, one after another. ``step`` is the one under way, and ``passed`` is told of each that is over.
+    """A few sessions, one after another. ``step`` is the one under way, and ``passed`` is told of each that is over.
 
     The agent's tools are only declared. The caller's speech is the service's own, played back to it.
     """
@@ -141,12 +142,18 @@ class Exchange:
             await probe.expect_speech("garden", probe.request())
             self._pass("the arguments arrived, and the result was spoken", "barge-in")
             await self._barge_in(probe, question)
+        offers = probe.seen(signals.ResumptionOffered)
         self._pass("speech over an answer was noticed and answered", "new session")
         async with self._open(INSTRUCTIONS, BOOK, history=HISTORY) as probe:
             self._require_prompt_connect(probe)
             await probe.expect_quiet(_SETTLE)
-            await probe.expect_speech("terrace", probe.ask("Which area is my table in? Do not book again."))
-        self._pass("it took the history silently, and remembered it", "")
+            await probe.expect_speech("terrace", probe.ask(_WHERE))
+        self._pass("it took the history silently, and remembered it", "resumption")
+        if getattr(self._provider, "resumption", False):
+            require(offers, "the service offered no handle to resume with: set the option resumption=false")
+            async with self._open(INSTRUCTIONS, BOOK, resume=offers[-1].handle) as probe:
+                await probe.expect_speech("garden", probe.ask(_WHERE))
+            self._pass("a resumed session remembered the earlier one", "")
 
     def _pass(self, detail: str, next_step: str) -> None:
         self._passed(self.step, detail)
@@ -157,11 +164,16 @@ class Exchange:
         return tuple(tool.spec for tool in self._agent.tools)
 
     def _open(
-        self, instructions: str, *more: ToolSpec, history: tuple[Entry, ...] = ()
+        self, instructions: str, *more: ToolSpec, history: tuple[Entry, ...] = (), resume: str | None = None
     ) -> AbstractAsyncContextManager[Probe]:
         tools = {tool.name: tool for tool in (*self._tools, *more)}
         return open_probe(
-            self._provider, instructions, tools=(*tools.values(),), history=history, voice=self._agent.voice
+            self._provider,
+            instructions,
+            tools=(*tools.values(),),
+            history=history,
+            resume=resume,
+            voice=self._agent.voice,
         )
 
     async def _greet(self, probe: Probe) -> None:
