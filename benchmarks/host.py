@@ -77,7 +77,7 @@ async def _embed(url):
     from brisvox.net.trio_ws import serve_trio_websocket
     from brisvox.transports import TwilioTransport
 
-    provider = providers.OpenAIRealtime(url=url)
+    provider = providers.OpenAIRealtime(url=url, g711=True, truncation=True)
 
     async def answer(request):
         async with open_call(await TwilioTransport.accept(await request.accept()), agent, provider) as call:
@@ -93,7 +93,7 @@ def _local(url):
 
 
 def _manual(url):
-    return providers.OpenAIRealtime(url=url, turn_detection="manual")
+    return providers.OpenAIRealtime(url=url, g711=True, truncation=True, turn_detection="manual")
 
 
 if __name__ == "__main__":

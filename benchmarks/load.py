@@ -119,6 +119,8 @@ async def running(setup: Setup, calls: int) -> AsyncIterator[Run]:
 def _arguments(setup: Setup, url: str) -> list[str]:
     program = ["benchmarks.host", setup.host] if setup.host else ["brisvox"]
     flags = ["--provider", setup.provider.lower(), "--provider-url", url, "--port", "0", "--no-auth"]
+    if setup.provider == "OpenAI":  # as at OpenAI's own host
+        flags += ["--provider-option", "g711=true", "--provider-option", "truncation=true"]
     return ["-m", *program, "serve", f"benchmarks.host:{setup.agent}", *flags]
 
 

@@ -87,6 +87,7 @@ async def run_process(command, **variables):
 @asynccontextmanager
 async def run_server(provider_url, *flags, **variables):
     command = [*COMMAND, "serve", "--port", "0", "--provider", "openai", "--provider-url", provider_url, *flags]
+    command += ["--provider-option", "g711=true"]  # as at OpenAI's own host
     # A crowded test machine must not count as overload.
     async with run_process(command, **{"BRISVOX_SERVER_MAX_LAG": "60", **variables}) as server:
         await server.said("Telnyx webhook")

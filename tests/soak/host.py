@@ -29,7 +29,9 @@ def count_tasks(task):
 
 
 async def main(urls):
-    providers = {name: OpenAIRealtime(url=url) for name, url in urls.items()}
+    providers = {
+        name: OpenAIRealtime(url=url, g711=True, truncation=True, response_timeout=8) for name, url in urls.items()
+    }
     dropped = {}
 
     async def answer(transport):
