@@ -135,6 +135,7 @@ OF_ONE_SERVICE = {
     "project": (FakeVertex, "another", "session", "aiplatform.user"),
     "locations": (FakeVertex, [], "session", "not offered"),
 }
+OF_RESUMPTION = {"issues_handles": "offered no handle", "forget_handles": "session not found"}
 OF_A_REPLY = {
     "Fail": ({RESULT: Fail()}, "tool round", "ended as failed"),
     "Fail, cut short": (
@@ -198,6 +199,31 @@ async def test_a_fault_of_one_vendor_is_found(name, capsys, autojump_clock):
     assert_found(await checked(fake, capsys, **options), step, words)
 
 
+async def test_an_answer_with_words_and_no_audio_is_found(capsys, autojump_clock):
+    fake = FakeGemini()
+    fake.omit_audio()
+    assert_found(await checked(fake, capsys), "greeting", "no_audio")
+
+
+@pytest.mark.parametrize("name", [None, *OF_RESUMPTION])
+async def test_resumption_is_checked_when_it_is_asked_for(name, capsys, autojump_clock):
+    def reply(conversation):
+        if name == "forget_handles":
+            fake.forget_handles()
+        return script.pop(0)
+
+    fake = FakeGemini(reply)
+    fake.issues_handles = name != "issues_handles"
+    provider = fake.provider(resumption=True)
+    script = [*exchange_script(provider), "Garden."]
+    result = await check(provider, AGENT, 240), capsys.readouterr().out
+    if name:
+        assert_found(result, "resumption", OF_RESUMPTION[name])
+    else:
+        assert result[0], result[1]
+        assert "garden table" in str(fake.sessions[3].conversation)
+
+
 async def test_duplicated_events_are_found(capsys, autojump_clock):
     result = await checked(FakeRealtime(), capsys, fault=sets("duplicate", True))
     assert_found(result, "silence", "began 2 times")
@@ -219,7 +245,7 @@ def test_every_fault_that_a_fake_has_or_the_docs_list_is_covered():
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|", page[page.index("| On the service") : page.index("For type annotations")], re.M)
     listed = {name for row in rows for name in re.findall(r"`(?:await )?([a-z][\w.]*)", row)}
-    covered = {*OF_ANY_SERVICE, *OF_A_SESSION, *OF_ONE_SERVICE, "duplicate"}
+    covered = {*OF_ANY_SERVICE, *OF_A_SESSION, *OF_ONE_SERVICE, *OF_RESUMPTION, "duplicate", "omit_audio"}
 
     assert (defined | listed) - NOT_FAULTS - covered == set()
     kinds = {kind.__name__ for kind in Reply.__args__ if attrs.has(kind)}
