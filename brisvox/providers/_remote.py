@@ -188,12 +188,13 @@ class SocketProvider(Provider):
     @property
     def _credential(self) -> str:
         """What the service was shown, in the words of an error."""
+        return "the credentials" if self._tokens is not None else f"the key ({self._key_source})"
+
+    @property
+    def _key_source(self) -> str:
         url, headers = self._upgrade
-        if self._tokens is not None:
-            return "the credentials"
-        key = f"the key ({self.key_scheme.variable})"
         withheld = is_loopback(url) and not self.key_scheme.is_among(headers)
-        return f"{key}, which goes to loopback only with the option send_key" if withheld else key
+        return self.key_scheme.variable + (", which goes to loopback only with the option send_key" if withheld else "")
 
     def _explain_close(self, codec: Codec, code: int, reason: str) -> ProviderError:
         return codec.explain_close(code, reason)

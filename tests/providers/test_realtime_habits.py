@@ -179,6 +179,13 @@ async def test_loopback_needs_no_key_and_gets_the_environments_only_on_request(v
         assert KEY in str(bench.headers)
 
 
+@pytest.mark.parametrize("make_fake", [FakeRealtime, FakeXai])
+async def test_a_gateway_on_loopback_that_wants_the_key_is_explained(make_fake, autojump_clock):
+    with pytest.raises(ProviderError, match="send_key"):
+        async with open_probe(make_fake().provider(api_key=None), "Help."):
+            pass
+
+
 @pytest.mark.parametrize("make_fake", [ScriptedProvider, FakeRealtime, FakeXai])
 @pytest.mark.parametrize(("withheld", "left"), [({"end_call"}, ["book"]), ({"end_call", "book"}, [])])
 async def test_tools_are_withheld_from_one_response_only(make_fake, withheld, left, autojump_clock):

@@ -29,8 +29,6 @@ _STATUSES: dict[str | None, signals.ResponseStatus] = {
 class RealtimeCodec(Codec):
     """``plain_setup`` is for a first setup that holds a default of ours: it is sent if that one is refused."""
 
-    key_variable = "OPENAI_API_KEY"
-
     def __init__(
         self,
         instructions: str,
@@ -38,9 +36,11 @@ class RealtimeCodec(Codec):
         *,
         tools: tuple[ToolSpec, ...] = (),
         plain_setup: Json | None = None,
+        key_source: str = "OPENAI_API_KEY",
     ) -> None:
         super().__init__(secrets)
         self._instructions = instructions
+        self._key_source = key_source
         self._tools = tools
         self._plain_setup = plain_setup
         self._serial = itertools.count(1)
@@ -101,7 +101,7 @@ class RealtimeCodec(Codec):
 
     def explain_close(self, code: int, reason: str) -> ProviderError:
         # A refused account's reason reads "<type>.<code>".
-        fault = faults.permanent_fault(*reason.split("."), key_variable=self.key_variable)
+        fault = faults.permanent_fault(*reason.split("."), key_source=self._key_source)
         return fault or ProviderError(f"the connection closed with code {code}", permanent=code == 3000)
 
     def decode(self, message: bytes) -> None:
@@ -243,7 +243,7 @@ class RealtimeCodec(Codec):
             return ""  # xAI sends free text
         if error := details.error:
             self.log_text("a failed response", error.text)
-            if fault := faults.permanent_fault(error.name, error.type, key_variable=self.key_variable):
+            if fault := faults.permanent_fault(error.name, error.type, key_source=self._key_source):
                 raise fault
             return self.safe_code(error.name)
         return self.safe_code(details.reason) if details.reason else ""
@@ -298,7 +298,7 @@ class RealtimeCodec(Codec):
         return True
 
     def _session_fault(self, error: Error) -> ProviderError | None:
-        if fault := faults.permanent_fault(error.name, error.type, key_variable=self.key_variable):
+        if fault := faults.permanent_fault(error.name, error.type, key_source=self._key_source):
             return fault
         if error.name == "session_expired":
             return ProviderError("the session expired")

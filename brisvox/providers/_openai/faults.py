@@ -8,7 +8,7 @@ from brisvox.providers._openai.inbound import Error, RateLimit
 
 _BILLING = "check the account's plan and billing"
 _REMEDIES = {
-    "invalid_api_key": "check the key ({key_variable})",
+    "invalid_api_key": "check the key ({key_source})",
     "insufficient_quota": _BILLING,
     "billing_hard_limit_reached": _BILLING,
     "account_deactivated": _BILLING,
@@ -32,11 +32,11 @@ _UNITS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TRANSIENT = ("server_error", "rate_limit", "overloaded", "unavailable", "session_limit")
 
 
-def permanent_fault(*codes: str | None, key_variable: str) -> ProviderError | None:
+def permanent_fault(*codes: str | None, key_source: str) -> ProviderError | None:
     """The error for the first of ``codes`` that would fail a new session too."""
     for code in codes:
         if code in _REMEDIES:
-            remedy = _REMEDIES[code].format(key_variable=key_variable)
+            remedy = _REMEDIES[code].format(key_source=key_source)
             return ProviderError(f"the service reported {code}: {remedy}", permanent=True)
     return None
 

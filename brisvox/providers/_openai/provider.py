@@ -56,6 +56,7 @@ class OpenAIRealtime(SocketProvider):
     name = "openai"
     key_scheme = KeyScheme("OPENAI_API_KEY", "Authorization", "Bearer ")
     _default_url: ClassVar[str] = "wss://api.openai.com/v1/realtime"
+    _codec_type: ClassVar[type[RealtimeCodec]] = RealtimeCodec
     _pcm_formats: ClassVar[tuple[AudioFormat, ...]] = (PCM_24K,)
 
     model: str = "gpt-realtime-2.1"
@@ -139,9 +140,9 @@ class OpenAIRealtime(SocketProvider):
     def make_codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
         """A codec for the Realtime protocol."""
         plain_setup = self._setup(config, None) if self._default_effort else None
-        codec = RealtimeCodec(config.instructions, secrets, tools=config.tools, plain_setup=plain_setup)
-        codec.key_variable = self.key_scheme.variable
-        return codec
+        return self._codec_type(
+            config.instructions, secrets, tools=config.tools, plain_setup=plain_setup, key_source=self._key_source
+        )
 
     def setup_message(self, config: SessionConfig) -> Json:
         """The ``session.update`` event for ``config`` and these options."""

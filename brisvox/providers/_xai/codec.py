@@ -7,7 +7,6 @@ from brisvox.providers._openai.codec import RealtimeCodec
 
 
 class XaiCodec(RealtimeCodec):
-    key_variable = "XAI_API_KEY"
     _narrowed = False  # the session's tools have been cut down for one response
 
     def encode(self, command: commands.Command) -> list[Json]:

@@ -1,6 +1,5 @@
 """The options of xAI's voice API, and the session that they describe."""
 
-from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 import attrs
@@ -10,7 +9,7 @@ from brisvox._types.provider import SessionConfig
 from brisvox.audio import PCM_8K, PCM_16K, PCM_24K, AudioFormat
 from brisvox.errors import ConfigError
 from brisvox.providers._access import KeyScheme
-from brisvox.providers._codec import Codec, Json, given
+from brisvox.providers._codec import Json, given
 from brisvox.providers._openai import OpenAIRealtime
 from brisvox.providers._openai.outbound import agent_settings, audio_format
 from brisvox.providers._remote import one_of
@@ -40,6 +39,7 @@ class XaiRealtime(OpenAIRealtime):
     name = "xai"
     key_scheme = KeyScheme("XAI_API_KEY", "Authorization", "Bearer ")
     _default_url: ClassVar[str] = "wss://api.x.ai/v1/realtime"
+    _codec_type = XaiCodec
     _pcm_formats: ClassVar[tuple[AudioFormat, ...]] = (PCM_24K, PCM_16K, PCM_8K)
 
     model: str = "grok-voice-latest"
@@ -62,10 +62,6 @@ class XaiRealtime(OpenAIRealtime):
         for tool in config.tools:
             if tool.name in _HOSTED_TOOLS:
                 raise ConfigError(f"xAI keeps the name {tool.name} for its own tool: rename yours with @tool(name=...)")
-
-    def make_codec(self, config: SessionConfig, secrets: Iterable[str]) -> Codec:
-        """A codec for xAI's dialect."""
-        return XaiCodec(config.instructions, secrets, tools=config.tools)
 
     def _session(self, config: SessionConfig) -> Json:
         audio_in = given(format=audio_format(config.input_format), transcription=self._transcriber())
