@@ -4,6 +4,9 @@ from enum import Enum, auto
 
 from brisvox.errors import ProviderError
 
+# The service states no wait. Naming one tells the engine that the history which it had just sent is not to blame.
+_LEAST_WAIT = 1.0
+
 
 class Phase(Enum):
     OPENING = auto()  # the setup has not been accepted yet
@@ -17,8 +20,8 @@ def explain(code: int, reason: str, phase: Phase) -> ProviderError:
     if remedy := _account_fault(code, reason):
         return ProviderError(f"{closed}: {remedy}", permanent=True)
     if code == 1011 and any(word in reason for word in ("exhausted", "quota")):
-        # The reason states no wait, so the engine's own backoff applies.
-        return ProviderError(f"{closed}: a limit on the rate or on concurrent sessions was reached")
+        cause = "a limit on the rate or on concurrent sessions was reached"
+        return ProviderError(f"{closed}: {cause}", retry_after=_LEAST_WAIT)
     if phase is Phase.RESUMING:
         return ProviderError(f"{closed}: the earlier session was not resumed")
     if phase is Phase.OPENING and (remedy := _setup_fault(code, reason)):
