@@ -438,7 +438,7 @@ async def test_a_refused_handle_does_not_give_the_provider_up(code, reason, perm
 async def test_a_rate_limit_is_named_and_passes(accept):
     async with live(accept=accept) as bench:
         error = await bench.close(1011, "Resource has been exhausted (e.g. check quota).")
-    assert (error.permanent, error.retry_after) == (False, 0)
+    assert (error.permanent, error.retry_after) == (False, 1)
     assert "limit on the rate" in str(error)
 
 
