@@ -1,7 +1,6 @@
 """The parent's side of ``--workers``: it holds the ports, keeps the workers alive and adds up their metrics."""
 
 import logging
-import math
 import os
 import socket
 import subprocess
@@ -17,15 +16,17 @@ from brisvox._cli.settings import Settings
 from brisvox._cli.worker import REPORT_INTERVAL, SOCKETS_VARIABLE
 from brisvox._tasks import open_plain_nursery
 from brisvox.errors import BrisvoxError, ConfigError
+from brisvox.server._background_logs import lines_dropped
 from brisvox.server._metrics import Samples, total, without_gauges
 from brisvox.server._ports import Listeners
+from brisvox.server._shutdown import STOP_GOODBYE
 
 logger = logging.getLogger(__name__)
 
 _FIRST_BACKOFF = 0.25
 _MAX_BACKOFF = 15.0
 _HEALTHY_AFTER = 30.0
-_CLOSING_TIME = 20.0  # for a worker to end its calls, on top of its tools' grace
+_CLOSING_TIME = 20.0  # for a worker to end its calls, on top of the time that its side effects may take
 
 
 @attrs.define(eq=False)
@@ -37,7 +38,8 @@ class _Worker:
     samples: Samples = attrs.Factory(dict)
     silent_for: float = 0.0
 
-    async def listen(self, on_report: Callable[[], None]) -> None:
+    async def listen(self, on_report: Callable[[], None], time_to_exit: float) -> None:
+        """Read reports until the last, after which the worker may be silent for ``time_to_exit`` more seconds."""
         unread = b""
         with suppress(trio.BrokenResourceError):
             async for data in self.channel:
@@ -46,6 +48,7 @@ class _Worker:
                     self.samples = msgspec.json.decode(reports[-1])
                     self.silent_for = 0.0
                     on_report()
+        self.silent_for = -time_to_exit
 
 
 class Supervisor:
@@ -62,7 +65,8 @@ class Supervisor:
         self._token = token
         self._drain_timeout = settings.server.drain_timeout
         self._hang_timeout = settings.process.hang_timeout
-        self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
+        tools = settings.call.tools
+        self._stop_timeout = tools.grace + tools.side_effect_timeout + _CLOSING_TIME
         self._workers: set[_Worker] = set()
         self._samples_of_exited: Samples = {}
         self._ready = trio.Event()
@@ -70,7 +74,8 @@ class Supervisor:
         self._kill_deadline = trio.CancelScope()
 
     def samples(self) -> Samples:
-        return total([self._samples_of_exited, *(worker.samples for worker in self._workers)])
+        own = {"log_lines_dropped": {"": lines_dropped()}}
+        return total([own, self._samples_of_exited, *(worker.samples for worker in self._workers)])
 
     def drain(self) -> None:
         """Have each worker finish its calls and exit."""
@@ -79,9 +84,8 @@ class Supervisor:
             worker.process.terminate()
 
     def stop(self) -> None:
-        """Have each worker end its calls now and exit."""
-        self._end_within(self._stop_timeout)
-        self._hang_timeout = math.inf  # a worker that is stopping no longer reports
+        """Have each worker say goodbye to its callers now and exit."""
+        self._end_within(STOP_GOODBYE + self._stop_timeout)
         for worker in self._workers:
             with suppress(OSError):
                 worker.channel.socket.shutdown(socket.SHUT_WR)
@@ -145,7 +149,7 @@ class Supervisor:
                 process.terminate()
             try:
                 async with open_plain_nursery() as nursery:
-                    nursery.start_soon(worker.listen, self._ready.set)
+                    nursery.start_soon(worker.listen, self._ready.set, self._stop_timeout)
                     nursery.start_soon(self._kill_if_hung, worker)
                     await process.wait()
                     # Read its last report, but not for long: a child that it forked may hold the channel open.
