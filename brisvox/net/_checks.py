@@ -5,11 +5,15 @@ Nothing here raises. URLs and headers hold keys, so each user of these words an 
 
 import ipaddress
 import re
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from urllib.parse import SplitResult, urlsplit
 
 _VISIBLE = re.compile(r"[!-~]+")
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-zA-Z]+")
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
+_LONGEST_WAIT = 86400.0
 
 
 def is_visible_ascii(text: object) -> bool:
@@ -51,6 +55,26 @@ def is_private(url: SplitResult) -> bool:
 def is_retryable(status: int) -> bool:
     """Whether a request that was refused with this HTTP status may succeed later, unchanged."""
     return status >= 500 or status in (408, 409, 425, 429)
+
+
+def retry_after(value: str | None) -> float:
+    """The seconds that a ``Retry-After`` header asks for, as a number or an HTTP date, up to a day.
+
+    A header that is missing, malformed or in the past gives 0.
+    """
+    text = (value or "").strip()
+    seconds = float(text) if _matches(_SECONDS, text) else _seconds_until(text)
+    return min(max(seconds, 0.0), _LONGEST_WAIT)
+
+
+def _seconds_until(date: str) -> float:
+    try:
+        moment = parsedate_to_datetime(date)
+    except (ValueError, OverflowError):
+        return 0.0
+    if moment.tzinfo is None:  # the oldest of HTTP's date formats names no zone
+        moment = moment.replace(tzinfo=UTC)
+    return (moment - datetime.now(UTC)).total_seconds()
 
 
 def _matches(pattern: re.Pattern[str], text: object) -> bool:
