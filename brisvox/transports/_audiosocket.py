@@ -15,7 +15,7 @@ from brisvox._types.transport import Transport, TransportCapabilities, Transport
 from brisvox.audio import PCM_8K
 from brisvox.errors import TransportError
 from brisvox.net._stream import GONE, StreamDriver
-from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, SILENCE_TIMEOUT, InputMeter
+from brisvox.transports._limits import KEYS, OPENING_TIMEOUT, InputMeter
 
 _HEADER = struct.Struct(">BH")  # the frame's type, and the length of its payload
 _END = 0x00
@@ -29,7 +29,9 @@ _FRAME_SECONDS = 0.02
 _FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
 _IDLE_AFTER = 2.5 * _FRAME_SECONDS  # the engine's next frame is well overdue, so the utterance is over
 _BACKLOG, _CONGESTED = (frames * (_HEADER.size + _FRAME_SIZE) for frames in (50, 10))
+_LONGEST_PACKET = PCM_8K.size(0.16)
 _KEEP_ALIVE = 0.25
+_PROBE_AFTER = 10.0
 _STALLED_WRITE = 10.0
 _CAPABILITIES = TransportCapabilities(input_format=PCM_8K, output_format=PCM_8K, clear=False, marks=False, keypad=True)
 
@@ -74,7 +76,7 @@ class AudioSocketTransport(Transport):
         return self._meter.counters
 
     async def run(self, listener: TransportListener) -> None:
-        """Deliver what the caller sends until they hang up. A fault or a long silence is a ``TransportError``."""
+        """Deliver what the caller sends until they hang up. A fault or a dead peer is a ``TransportError``."""
         with suppress(_HungUp):
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._stream.write_backlog)
@@ -103,9 +105,10 @@ class AudioSocketTransport(Transport):
 
     def _receive(self, listener: TransportListener, data: bytes, now: float) -> None:
         self._unread += data
+        payload = b""
         for kind, payload in _take_frames(self._unread):
             self._deliver(listener, kind, payload)
-        self._fill_pause(now)
+        self._fill_pause(now, len(payload))
 
     def _deliver(self, listener: TransportListener, kind: int, payload: bytes) -> None:
         self._meter.admit(len(payload), len(payload))
@@ -122,23 +125,39 @@ class AudioSocketTransport(Transport):
         else:
             self._meter.malformed()
 
-    def _fill_pause(self, now: float) -> None:
-        """Send one frame of silence if one is due. Missed frames are not made up: speech would queue behind them."""
-        if now >= self._idle_at and not self._stream.backlog:
-            self._idle_at = max(self._idle_at + _FRAME_SECONDS, now + _FRAME_SECONDS / 2)
+    def _fill_pause(self, now: float, packet: int = _FRAME_SIZE) -> None:
+        """Send the silence that is due, up to about the size of the caller's ``packet``.
+
+        Frames that were missed before that are not made up: speech would queue behind them.
+        """
+        if now < self._idle_at or self._stream.backlog:
+            return
+        if packet <= _FRAME_SIZE:
+            reach = _FRAME_SECONDS / 2
+        else:
+            reach = PCM_8K.seconds(min(packet, _LONGEST_PACKET)) - _FRAME_SECONDS / 2
+        due = max(self._idle_at, now - reach)
+        while due <= now:
             self._stream.send(self._padded_tail())
+            due += _FRAME_SECONDS
+        self._idle_at = due
 
     async def _keep_alive(self) -> None:
-        """Asterisk hangs up after two seconds without traffic, and may send none while the caller is quiet."""
+        """Asterisk hangs up after two seconds without traffic, and may send none while the caller is quiet.
+
+        The protocol has no ping, so only a peer that stops reading is known to be dead. After a long quiet, silence is
+        sent at the full rate, which fills the buffers on the way to a dead peer in seconds rather than minutes.
+        """
+        stream = self._stream
+        now = trio.current_time()
         while True:
-            await trio.sleep(_KEEP_ALIVE)
+            probing = now >= stream.last_heard + _PROBE_AFTER
+            await trio.sleep(_FRAME_SECONDS if probing else _KEEP_ALIVE)
             now = trio.current_time()
-            stream = self._stream
-            if now >= stream.last_heard + SILENCE_TIMEOUT:
-                raise TransportError(f"nothing came from Asterisk for {SILENCE_TIMEOUT:g} s")
             if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
                 raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
-            self._fill_pause(now)
+            if now >= stream.last_heard + PCM_8K.seconds(_LONGEST_PACKET):  # else the caller's packets set the beat
+                self._fill_pause(now)
 
     def _padded_tail(self) -> bytes:
         tail = self._spare

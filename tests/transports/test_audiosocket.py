@@ -1,3 +1,4 @@
+import socket
 from itertools import pairwise
 
 import pytest
@@ -67,3 +68,42 @@ async def test_frames_that_cannot_be_survived_name_the_cause(kind, cause, autoju
     async with running(AudioSocket()) as ends:
         ends.far.send(frame(kind, b"\1\1"))
         assert cause in str(await ends.ended())
+
+
+@pytest.mark.parametrize("packet", [0.01, 0.02, 0.03, 0.04, 0.06])
+async def test_pauses_are_filled_at_the_full_rate_whatever_the_size_of_asterisks_packets(packet, autojump_clock):
+    async with running(AudioSocket()) as ends:
+        for _ in range(round(3 / packet)):
+            ends.far.send(AudioSocket().audio(bytes(round(packet * 16_000))))
+            await trio.sleep(packet)
+        assert len(ends.far.got("audio")) * 0.02 == pytest.approx(2.92, abs=0.07)
+
+
+async def test_a_burst_after_a_stall_is_not_answered_with_a_burst_of_silence(autojump_clock):
+    async with running(AudioSocket()) as ends:
+        await trio.sleep(2.2)
+        before = len(ends.far.got("audio"))
+        ends.far.send(*[AudioSocket().audio(bytes(640))] * 50)
+        await trio.sleep(0.01)
+        assert len(ends.far.got("audio")) - before == 2
+
+
+async def test_a_channel_that_sends_nothing_but_reads_is_kept(autojump_clock):
+    async with running(AudioSocket()) as ends:
+        await trio.sleep(45)
+        ends.far.send(AudioSocket().audio(SPEECH[:320]))
+        await trio.sleep(0.01)
+        assert (ends.outcome, ends.heard) == (None, SPEECH[:320])
+
+
+async def test_a_dead_asterisk_is_noticed(autojump_clock):
+    async with running(AudioSocket(), reading=False) as ends:
+        assert "accepted no audio" in str(await ends.ended())
+        assert trio.current_time() < 11
+
+
+async def test_a_frozen_asterisk_is_noticed_though_its_machine_still_takes_data(autojump_clock):
+    async with running(AudioSocket(), "tcp", reading=False) as ends:
+        ends.far.socket.stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 * 1024)
+        assert "accepted no audio" in str(await ends.ended())
+        assert 20 < trio.current_time() < 40

@@ -46,6 +46,18 @@ async def test_our_audio_reaches_the_caller_intact(kind, wire):
         await until(lambda: SOUND[:640] in b"".join(ends.far.got("audio")))
 
 
+@every_transport
+async def test_a_sound_arrives_whole_and_behind_its_mark_where_there_are_marks(kind, autojump_clock):
+    async with running(kind()) as ends:
+        for start in 0, 320:
+            ends.transport.send_sound(SOUND[start : start + 320])
+        await trio.sleep(0.01)
+
+        mark = [("mark", "sound")] if ends.transport.capabilities.marks else []
+        sent = [message for message in ends.far.received if message[0] != "event"]
+        assert sent == [*mark, ("audio", SOUND[:320]), *mark, ("audio", SOUND[320:640])]
+
+
 @every_websocket_wire
 async def test_marks_follow_their_audio_and_come_back_by_name(kind, wire):
     dialect, awkward = kind(), 'a"\\\né'
@@ -182,7 +194,7 @@ async def test_a_flood_of_small_messages_ends_the_call(kind, message, autojump_c
         assert "faster than real time" in str(await ends.ended())
 
 
-@every_transport
+@every_websocket
 async def test_a_dead_connection_is_noticed(kind, autojump_clock):
     async with running(kind()) as ends:
         ends.far.socket.pong_delay = None
