@@ -19,7 +19,12 @@ class CallerInfo:
     parameters: Mapping[str, str] = attrs.field(factory=dict, repr=False)
 
 
+def is_number(text: object) -> bool:
+    """Whether ``text`` is a phone number in E.164 form."""
+    return isinstance(text, str) and re.fullmatch(r"\+[1-9][0-9]{1,14}", text) is not None
+
+
 def checked_number(number: str) -> str:
-    if not isinstance(number, str) or not re.fullmatch(r"\+[1-9][0-9]{1,14}", number):
+    if not is_number(number):
         raise ConfigError("a transfer needs a number in E.164 form, such as +15550100")
     return number

@@ -70,6 +70,12 @@ def stream_markup(attributes: Mapping[str, str], parameters: Mapping[str, str]) 
     return b'<?xml version="1.0" encoding="UTF-8"?>' + body.encode()
 
 
+def dial_markup(number: str, caller_id: str | None = None) -> str:
+    """The document that replaces a call's own, to transfer it to ``number``."""
+    attribute = f" callerId={_quoted(caller_id)}" if caller_id else ""
+    return f"<Response><Dial{attribute}>{escape(number)}</Dial></Response>"
+
+
 def _quoted(text: str) -> str:
     # XML cannot hold most control characters at all, and reads a bare line break in an attribute as a space.
     return '"' + escape(_NOT_XML.sub("\ufffd", text)).translate(_WHITESPACE) + '"'

@@ -9,6 +9,7 @@ import attrs
 import trio
 
 from brisvox._tasks import offload
+from brisvox._types.caller import is_number
 from brisvox.errors import ConfigError, TransportError
 from brisvox.net._checks import is_private, is_visible_ascii, split_url
 from brisvox.net._tls import tls_context
@@ -34,6 +35,12 @@ def check_api_url(owner: object, field: Any, url: str) -> None:
         raise ConfigError(f"{type(owner).__name__}.{field.name} must be an https:// URL (or http:// on loopback)")
 
 
+def check_caller_id(owner: object, field: Any, number: str | None) -> None:
+    """An attrs validator for the number that a transfer shows."""
+    if number is not None and not is_number(number):
+        raise ConfigError(f"{type(owner).__name__}.{field.name} must be a number in E.164 form, such as +15550100")
+
+
 def path_segment(identifier: str, name: str) -> str:
     """``identifier``, which came over the wire, if it can only ever be one segment of a URL's path."""
     if not _PLAIN_ID.fullmatch(identifier):
@@ -43,7 +50,7 @@ def path_segment(identifier: str, name: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class Resource:
-    """One phone call in a carrier's API."""
+    """A place in a carrier's API, under which one phone call can be reached."""
 
     url: str
     authorization: str = attrs.field(repr=False)

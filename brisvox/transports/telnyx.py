@@ -1,4 +1,4 @@
-"""Telnyx media streaming, with its hang-up and transfer."""
+"""Telnyx media streaming, with Telnyx's webhook signatures, its hang-up and its transfer."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,22 +9,24 @@ import msgspec
 import trio
 
 from brisvox._types.caller import CallerInfo
-from brisvox._types.transport import TransportListener
+from brisvox._types.transport import SOUND_MARK, TransportListener
 from brisvox.audio import ALAW, MULAW
 from brisvox.errors import TransportError
 from brisvox.net._socket import MessageSocket
 from brisvox.transports import _rest as rest
-from brisvox.transports._carrier import CarrierStream, Media, read_start, stream_markup
+from brisvox.transports._carrier import CarrierStream, Media, dial_markup, read_start, stream_markup
 from brisvox.transports._limits import OPENING_TIMEOUT
 from brisvox.transports._reorder import ReorderBuffer
+from brisvox.transports._telnyx_signature import valid_signature
 from brisvox.transports._websocket import Connection, read_opening
 
-__all__ = ["TelnyxAccount", "TelnyxTransport", "stream_texml"]
+__all__ = ["TelnyxAccount", "TelnyxTransport", "stream_texml", "valid_signature"]
 
 API_URL = "https://api.telnyx.com"
 _FORMATS = {("PCMU", 8000, 1): MULAW, ("PCMA", 8000, 1): ALAW}
 _SHORTEST_CHUNK = MULAW.size(0.02)
 _HANG_UP_TIMEOUT = 2.0
+_FROM_TEXML = "brisvox_texml"  # a parameter of ours, since nothing else in a stream says what started it
 
 
 @attrs.frozen
@@ -48,6 +50,7 @@ class _MediaFormat(msgspec.Struct):
 class _Start(msgspec.Struct):
     media_format: _MediaFormat
     call_control_id: str = ""
+    user_id: str | None = None
     number: str | None = msgspec.field(default=None, name="from")
     to: str | None = None
     custom_parameters: dict[str, str] | None = None
@@ -65,7 +68,12 @@ class TelnyxTransport(CarrierStream):
 
     @classmethod
     async def accept(
-        cls, connection: Connection, *, account: TelnyxAccount | None = None, within: float = OPENING_TIMEOUT
+        cls,
+        connection: Connection,
+        *,
+        account: TelnyxAccount | None = None,
+        texml: bool = False,
+        within: float = OPENING_TIMEOUT,
     ) -> Self:
         """Wait up to ``within`` seconds (default 5) for the stream to start, and return a transport for ``open_call``.
 
@@ -73,29 +81,36 @@ class TelnyxTransport(CarrierStream):
         first: nothing here does. Without ``account``, the call cannot be transferred, and may stay connected after the
         transport closes.
 
+        TeXML calls and Call Control calls are transferred differently. A stream from ``stream_texml`` is recognised.
+        For one from TeXML that you wrote yourself, pass ``texml=True``, or a transfer will drop the caller.
+
         Raises ``TransportError`` if the call does not start in time, or its opening is malformed. On any failure,
         cancellation included, the connection is closed.
         """
-        return await read_opening(connection, partial(cls._begin, account), within)
+        return await read_opening(connection, partial(cls._begin, account, texml), within)
 
     @classmethod
-    def _begin(cls, account: TelnyxAccount | None, socket: MessageSocket, data: bytes) -> Self | None:
+    def _begin(cls, account: TelnyxAccount | None, texml: bool, socket: MessageSocket, data: bytes) -> Self | None:
         message = read_start(data, _StartMessage)
-        return cls(socket, message.start, account) if message else None
+        return cls(socket, message.start, account, texml) if message else None
 
-    def __init__(self, socket: MessageSocket, start: _Start, account: TelnyxAccount | None) -> None:
+    def __init__(self, socket: MessageSocket, start: _Start, account: TelnyxAccount | None, texml: bool) -> None:
         offered = start.media_format
         input_format = _FORMATS.get((offered.encoding.upper(), offered.sample_rate, offered.channels))
         if input_format is None:
             raise TransportError("the stream is not mono G.711 at 8000 Hz: allow only PCMU and PCMA on the connection")
+        parameters = dict(start.custom_parameters or {})
+        self._texml = parameters.pop(_FROM_TEXML, None) is not None or texml
+        self._account_sid = start.user_id or ""
         caller = CallerInfo(
             transport="telnyx",
             number=start.number or "",
             dialled=start.to or "",
             carrier_call_id=start.call_control_id,
-            parameters=start.custom_parameters or {},
+            parameters=parameters,
         )
-        super().__init__(socket, caller, input_format, _call_resource(account, start) if account else None)
+        super().__init__(socket, caller, input_format, _api(account) if account else None)
+        self._call_sid = rest.path_segment(start.call_control_id, "call_control_id") if account else ""
         self._reorder = ReorderBuffer(self._meter.counters)
         self._short = b""
 
@@ -108,6 +123,11 @@ class TelnyxTransport(CarrierStream):
             self._short = audio
         else:
             super().send_audio(audio and audio.ljust(_SHORTEST_CHUNK, MULAW.silence(1)), mark)
+
+    def send_sound(self, audio: bytes) -> None:
+        """Queue audio that is not the agent's speech. Its mark pads nothing, which would put gaps in the sound."""
+        super().send_audio(b"", SOUND_MARK)
+        self.send_audio(audio)
 
     def clear(self) -> None:
         """Drop the audio that Telnyx has not played."""
@@ -126,12 +146,18 @@ class TelnyxTransport(CarrierStream):
             await super().aclose()
             try:
                 if call:
-                    await call.post("/actions/hangup", b"{}", within=_HANG_UP_TIMEOUT)
+                    await call.post(f"/calls/{self._call_sid}/actions/hangup", b"{}", within=_HANG_UP_TIMEOUT)
             except TransportError:
                 self._meter.counters["unconfirmed_hang_ups"] += 1
 
     async def _request_transfer(self, call: rest.Resource, number: str) -> None:
-        await call.post("/actions/transfer", msgspec.json.encode({"to": number}))
+        if self._texml:
+            # Call Control's transfer would leave the document running, and its end hangs up on the caller.
+            account_sid = rest.path_segment(self._account_sid, "user_id")
+            path = f"/texml/Accounts/{account_sid}/Calls/{self._call_sid}"
+            await call.post(path, msgspec.json.encode({"Texml": dial_markup(number)}))
+        else:
+            await call.post(f"/calls/{self._call_sid}/actions/transfer", msgspec.json.encode({"to": number}))
 
     def _deliver_audio(self, listener: TransportListener, audio: bytes, media: Media) -> None:
         try:
@@ -141,9 +167,9 @@ class TelnyxTransport(CarrierStream):
         super()._deliver_audio(listener, audio, media)
 
 
-def _call_resource(account: TelnyxAccount, start: _Start) -> rest.Resource:
+def _api(account: TelnyxAccount) -> rest.Resource:
     return rest.Resource(
-        url=f"{account.api_url.rstrip('/')}/v2/calls/{rest.path_segment(start.call_control_id, 'call_control_id')}",
+        url=f"{account.api_url.rstrip('/')}/v2",
         authorization=f"Bearer {account.api_key}",
         content_type="application/json",
     )
@@ -155,5 +181,5 @@ def stream_texml(url: str, parameters: Mapping[str, str]) -> bytes:
     ``parameters`` come back in ``CallerInfo.parameters``.
     """
     # Left to its defaults, Telnyx would expect MP3 from us and reconnect to a call that is over.
-    options = {"bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU", "enableReconnect": "false"}
-    return stream_markup({"url": url, **options}, parameters)
+    options = {"codec": "PCMU", "bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU", "enableReconnect": "false"}
+    return stream_markup({"url": url, **options}, {**parameters, _FROM_TEXML: "true"})

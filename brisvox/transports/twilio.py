@@ -10,12 +10,12 @@ import attrs
 import msgspec
 from pybase64 import b64encode
 
-from brisvox._types.caller import CallerInfo
+from brisvox._types.caller import CallerInfo, is_number
 from brisvox.audio import MULAW
 from brisvox.errors import TransportError
 from brisvox.net._socket import MessageSocket
 from brisvox.transports import _rest as rest
-from brisvox.transports._carrier import CarrierStream, read_start, stream_markup
+from brisvox.transports._carrier import CarrierStream, dial_markup, read_start, stream_markup
 from brisvox.transports._limits import OPENING_TIMEOUT
 from brisvox.transports._websocket import Connection, read_opening
 
@@ -23,6 +23,7 @@ __all__ = ["TwilioAccount", "TwilioTransport", "stream_twiml", "valid_signature"
 
 API_URL = "https://api.twilio.com"
 _DEFAULT_PORTS = {"https": 443, "wss": 443, "http": 80, "ws": 80}
+_NOT_PHONES = ("client:", "sip:")
 
 
 @attrs.frozen
@@ -31,11 +32,15 @@ class TwilioAccount:
 
     Without ``account_sid``, the one in each stream's start message is used. ``api_url`` must be ``https://``, or
     ``http://`` on loopback. An unusable value raises ``ConfigError``, which does not quote it.
+
+    ``caller_id`` is one of the account's numbers. A transfer shows it when the caller has no number of their own, as
+    with Twilio's Voice SDK or SIP.
     """
 
     auth_token: str = attrs.field(repr=False, validator=rest.check_secret)
     account_sid: str | None = attrs.field(default=None, validator=attrs.validators.optional(rest.check_secret))
     api_url: str = attrs.field(default=API_URL, validator=rest.check_api_url)
+    caller_id: str | None = attrs.field(default=None, kw_only=True, validator=rest.check_caller_id)
 
 
 class _MediaFormat(msgspec.Struct, rename="camel"):
@@ -93,9 +98,25 @@ class TwilioTransport(CarrierStream):
         )
         stream_field = b'"streamSid":%b,' % msgspec.json.encode(start.stream_sid)
         super().__init__(socket, caller, MULAW, _call_resource(account, start) if account else None, stream_field)
+        self._own_number = account.caller_id if account else None
 
     async def _request_transfer(self, call: rest.Resource, number: str) -> None:
-        await call.post(".json", urlencode({"Twiml": f"<Response><Dial>{number}</Dial></Response>"}).encode())
+        twiml = dial_markup(number, _caller_id(self.caller, self._own_number))
+        await call.post(".json", urlencode({"Twiml": twiml}).encode())
+
+
+def _caller_id(caller: CallerInfo, own_number: str | None) -> str | None:
+    """The number that a transfer must name, or None to let Twilio show the caller's."""
+    ends = (caller.number, caller.dialled)
+    if not any(end.startswith(_NOT_PHONES) for end in ends):
+        return None if is_number(caller.number) else own_number
+    if number := own_number or next(filter(is_number, ends), None):
+        return number
+    # Twilio would accept the request, fail to dial (its error 13214) and drop the caller.
+    raise TransportError(
+        "this caller has no phone number, so a transfer needs one of yours: "
+        "set twilio_caller_id, or TwilioAccount(caller_id=...)"
+    )
 
 
 def _call_resource(account: TwilioAccount, start: _Start) -> rest.Resource:

@@ -5,16 +5,17 @@ import json
 import re
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 from xml.etree import ElementTree
 
 import h11
 import trio
 
 from brisvox._tasks import open_plain_nursery
-from tests.transports.dialects import ACCOUNT_SID, CALL_CONTROL_ID, CALL_SID
+from tests.transports.dialects import ACCOUNT_SID, CALL_CONTROL_ID, CALL_SID, USER_ID
 
 SECRET = "s3cret-key"
+OWN_NUMBER = "+15550199"
 
 
 class CarrierApi:
@@ -23,6 +24,18 @@ class CarrierApi:
         self.status = None
         """Answer every request with this instead."""
         self.before_answering = trio.lowlevel.checkpoint
+        self.received = []
+        """The path, content type and body of each request."""
+        self.caller = "+15550111"
+        self.caller_id = None
+        """What the last transfer showed."""
+        self.document_running = False
+        """Telnyx: a TeXML document holds the call, and hangs up when the stream ends."""
+
+    @property
+    def transfer_survives(self):
+        """Whether the caller is talking to someone else once the stream has closed."""
+        return [action[0] for action in self.actions] == ["transfer"] and not self.document_running
 
     async def serve(self, stream):
         connection, events = h11.Connection(h11.SERVER), []
@@ -42,12 +55,16 @@ class CarrierApi:
 
     def decide(self, request, body):
         path, headers = request.target.decode(), {name.decode(): value.decode() for name, value in request.headers}
+        path = unquote(path)
+        self.received.append((path, headers.get("content-type"), body))
         if request.method != b"POST":
             return 405
         if path == f"/2010-04-01/Accounts/{ACCOUNT_SID}/Calls/{CALL_SID}.json":
             return self.twilio(headers, body)
         if action := re.fullmatch(f"/v2/calls/{CALL_CONTROL_ID}/actions/(hangup|transfer)", path):
             return self.telnyx(headers, action[1], body)
+        if path == f"/v2/texml/Accounts/{USER_ID}/Calls/{CALL_CONTROL_ID}" and self.document_running:
+            return self.texml(headers, body)
         return 404
 
     def twilio(self, headers, body):
@@ -56,7 +73,22 @@ class CarrierApi:
         form = dict(parse_qsl(body))
         if headers.get("content-type") != "application/x-www-form-urlencoded" or form.keys() != {"Twiml"}:
             return 400
-        return self.dial(ElementTree.fromstring(form["Twiml"]).findtext("Dial"), 400)
+        dial = ElementTree.fromstring(form["Twiml"]).find("Dial")
+        self.caller_id = dial.get("callerId", self.caller)
+        if self.caller_id != OWN_NUMBER and not (self.caller_id == self.caller and self.caller.startswith("+")):
+            self.actions.append(("error", 13214))
+            return 200  # the document fails only when it runs
+        return self.dial(dial.text, 400)
+
+    def texml(self, headers, body):
+        if headers.get("authorization") != f"Bearer {SECRET}":
+            return 401
+        # The API's reference gives a form, and its SDK sends JSON.
+        fields = json.loads(body) if headers.get("content-type") == "application/json" else dict(parse_qsl(body))
+        if fields.keys() != {"Texml"}:
+            return 422
+        self.document_running = False
+        return self.dial(ElementTree.fromstring(fields["Texml"]).findtext("Dial"), 422)
 
     def telnyx(self, headers, action, body):
         if headers.get("authorization") != f"Bearer {SECRET}":

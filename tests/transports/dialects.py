@@ -10,6 +10,7 @@ from brisvox.transports import AudioSocketTransport, BrowserTransport, TelnyxTra
 
 ACCOUNT_SID, CALL_SID, STREAM_SID = "AC" + "1" * 32, "CA" + "2" * 32, "MZ" + "3" * 32
 CALL_CONTROL_ID = "v3:MdI91X4lWFEs7IgbBEOT9M4Aigo-Y08M0_WWZFISt1Yw"
+USER_ID = "3e6f995f-0000-4705-9741-53b116d28237"
 CALL_UUID = uuid.UUID(int=7)
 
 
@@ -89,7 +90,7 @@ class Telnyx(Carrier):
     @property
     def usual_start(self):
         media_format = {"encoding": "PCMU", "sample_rate": 8000, "channels": 1}
-        return {"call_control_id": CALL_CONTROL_ID, "media_format": media_format}
+        return {"user_id": USER_ID, "call_control_id": CALL_CONTROL_ID, "media_format": media_format}
 
 
 class Browser:

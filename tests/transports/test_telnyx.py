@@ -76,6 +76,14 @@ async def test_short_audio_is_joined_and_only_a_marked_tail_is_padded(autojump_c
 
 def test_texml_asks_for_pcmu_over_rtp_and_no_reconnect():
     stream = ElementTree.fromstring(stream_texml("wss://example.com/t", {"k": "<v>"})).find("Connect/Stream")
-    options = {"bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU", "enableReconnect": "false"}
+    options = {"codec": "PCMU", "bidirectionalMode": "rtp", "bidirectionalCodec": "PCMU", "enableReconnect": "false"}
     assert stream.attrib == {"url": "wss://example.com/t", **options}
     assert stream.find("Parameter").attrib == {"name": "k", "value": "<v>"}
+
+
+async def test_a_sound_in_short_chunks_has_no_padding_inside(autojump_clock):
+    async with running(Telnyx()) as ends:
+        for _ in range(4):
+            ends.transport.send_sound(b"a" * 100)
+        await trio.sleep(1)
+        assert b"".join(ends.far.got("audio")) == b"a" * 400
