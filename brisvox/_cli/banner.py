@@ -21,10 +21,11 @@ def announce(options: ServerOptions, credentials: Credentials, listeners: Listen
         lines["Talk to it"] = page_link(local, shown)
         if options.public_url:
             lines["From elsewhere"] = page_link(public, shown)
-    for kind, query in (Twilio, ""), (Telnyx, f"?token=${Telnyx.variable}" if options.auth else ""):
-        missing_settings = kind(options, credentials).missing_settings
+    for kind in Twilio, Telnyx:
+        carrier = kind(options, credentials)
+        missing_settings = carrier.missing_settings
         lines[f"{kind.name.title()} webhook"] = (
-            f"off: set {missing_settings}" if missing_settings else f"{public}/{kind.name}/voice{query}"
+            f"off: set {missing_settings}" if missing_settings else f"{public}/{kind.name}/voice{carrier.webhook_query}"
         )
     if listeners.audiosocket:
         lines["AudioSocket"] = f"{options.audiosocket_host} port {port_of(listeners.audiosocket)}, unauthenticated"

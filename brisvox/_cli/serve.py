@@ -24,6 +24,7 @@ from brisvox.server._browser import new_token
 from brisvox.server._core import Server
 from brisvox.server._options import Credentials
 from brisvox.server._ports import open_listeners
+from brisvox.server._spent import open_shared_memory
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ async def _serve_as_worker(parent: Parent, handler: AgentHandler, settings: Sett
     async with open_plain_nursery() as nursery:
         nursery.start_soon(parent.wait_for_stop, nursery.cancel_scope.cancel)
         await handler.prepare()
-        server = Server(handler, settings.server, credentials, parent.listeners, shared=True)
+        server = Server(handler, settings.server, credentials, parent.listeners, shared=True, spent=parent.spent)
         drain = partial(nursery.start_soon, server.drain)
         # A service manager signals every process, and the parent then signals its workers again. So a worker drains
         # on every signal, and stops at once only when its parent says so.
@@ -77,8 +78,8 @@ async def _supervise(argv: list[str], settings: Settings, credentials: Credentia
     from brisvox._cli.supervisor import Supervisor
 
     token = credentials.browser_token or new_token()
-    with open_listeners(settings.server) as listeners:
-        supervisor = Supervisor(argv, listeners, token, settings)
+    with open_listeners(settings.server) as listeners, open_shared_memory() as spent:
+        supervisor = Supervisor(argv, listeners, token, settings, spent.fileno())
         async with open_plain_nursery() as nursery:
             await nursery.start(_obey_signals, supervisor.drain, supervisor.stop)
             ready = partial(announce, settings.server, credentials, listeners, token)

@@ -14,7 +14,7 @@ import msgspec
 import trio
 
 from brisvox._cli.settings import Settings
-from brisvox._cli.worker import REPORT_INTERVAL, SOCKETS_VARIABLE
+from brisvox._cli.worker import REPORT_INTERVAL, SOCKETS_VARIABLE, SPENT_VARIABLE
 from brisvox._tasks import open_plain_nursery
 from brisvox.errors import BrisvoxError, ConfigError
 from brisvox.server._metrics import Samples, total, without_gauges
@@ -54,12 +54,13 @@ class Supervisor:
     With one accept queue, a worker's death loses no waiting connection, and an idle worker accepts before a busy one.
     """
 
-    def __init__(self, argv: list[str], listeners: Listeners, token: str, settings: Settings) -> None:
+    def __init__(self, argv: list[str], listeners: Listeners, token: str, settings: Settings, spent: int) -> None:
         if sys.platform == "win32":
             raise ConfigError("--workers needs Linux or macOS: run one server on each of several ports instead")
         self._argv = argv
         self._listeners = listeners
         self._token = token
+        self._spent = spent
         self._drain_timeout = settings.server.drain_timeout
         self._hang_timeout = settings.process.hang_timeout
         self._stop_timeout = settings.call.tools.grace + _CLOSING_TIME
@@ -175,7 +176,12 @@ class Supervisor:
         return await trio.lowlevel.open_process(
             [sys.executable, "-P", "-m", "brisvox", *self._argv],
             stdin=subprocess.DEVNULL,
-            env={**os.environ, SOCKETS_VARIABLE: " ".join(map(str, descriptors)), "BRISVOX_BROWSER_TOKEN": self._token},
-            pass_fds=descriptors,
+            env={
+                **os.environ,
+                SOCKETS_VARIABLE: " ".join(map(str, descriptors)),
+                SPENT_VARIABLE: str(self._spent),
+                "BRISVOX_BROWSER_TOKEN": self._token,
+            },
+            pass_fds=[*descriptors, self._spent],
             start_new_session=True,  # Ctrl-C goes to the parent alone
         )

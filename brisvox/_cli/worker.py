@@ -10,9 +10,13 @@ import trio
 
 from brisvox.server._metrics import Samples
 from brisvox.server._ports import Listeners
+from brisvox.server._spent import SpentWebhooks
 
 SOCKETS_VARIABLE = "BRISVOX_WORKER_SOCKETS"
 """Lists the descriptors that a worker inherits: the channel to its parent, then the HTTP and AudioSocket listeners."""
+
+SPENT_VARIABLE = "BRISVOX_WORKER_SPENT"
+"""The descriptor of the memory in which the workers note the webhooks that have had their stream."""
 
 REPORT_INTERVAL = 1.0
 
@@ -28,6 +32,9 @@ class Parent:
         self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(channel))
         self._sending = trio.Lock()
         self.listeners = listeners
+        descriptor = int(os.environ.pop(SPENT_VARIABLE))
+        os.set_inheritable(descriptor, False)
+        self.spent = SpentWebhooks(descriptor)
 
     @classmethod
     def inherited(cls) -> "Parent | None":

@@ -1,5 +1,6 @@
 """Each carrier's webhook, and how its audio streams are authenticated."""
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,10 +11,11 @@ from brisvox.net._http import HttpResponse, Refused, Request
 from brisvox.net._socket import MessageSocket
 from brisvox.server._browser import check_origin
 from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._spent import SpentWebhooks
 from brisvox.server._tokens import Grant, StreamTokens, same_secret
-from brisvox.transports import TelnyxAccount, TelnyxTransport, TwilioAccount, TwilioTransport
-from brisvox.transports.telnyx import stream_texml
-from brisvox.transports.twilio import stream_twiml, valid_signature
+from brisvox.transports import TelnyxAccount, TelnyxTransport, TwilioAccount, TwilioTransport, telnyx, twilio
+
+logger = logging.getLogger(__name__)
 
 
 class Carrier(ABC):
@@ -27,10 +29,15 @@ class Carrier(ABC):
     variable: ClassVar[str]
     """The environment variable that holds the carrier's secret."""
 
-    def __init__(self, options: ServerOptions, secret: str | None) -> None:
+    def __init__(self, options: ServerOptions, secret: str | None, spent: SpentWebhooks | None) -> None:
         self._options = options
         self._secret = secret or ""
-        self.tokens = StreamTokens(self._secret, options.token_lifetime)
+        self.tokens = StreamTokens(self._secret, options.token_lifetime, spent)
+
+    @property
+    def webhook_query(self) -> str:
+        """What the webhook's URL must end with, naming a secret by its variable."""
+        return ""
 
     @property
     def missing_settings(self) -> str:
@@ -98,9 +105,12 @@ class Twilio(Carrier):
     name = "twilio"
     variable = "TWILIO_AUTH_TOKEN"
 
-    def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
-        super().__init__(options, credentials.twilio_auth_token)
-        self._account = TwilioAccount(self._secret, api_url=options.twilio_api_url) if self._secret else None
+    def __init__(self, options: ServerOptions, credentials: Credentials, spent: SpentWebhooks | None = None) -> None:
+        super().__init__(options, credentials.twilio_auth_token, spent)
+        self._account = None
+        if self._secret:
+            caller_id = options.twilio_caller_id
+            self._account = TwilioAccount(self._secret, api_url=options.twilio_api_url, caller_id=caller_id)
 
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
         transport = await TwilioTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
@@ -123,7 +133,7 @@ class Twilio(Carrier):
         signature = request.headers.get("x-twilio-signature")
         if not signature:
             raise Refused(403, "unsigned", "the X-Twilio-Signature header is missing")
-        if not valid_signature(self._secret, url, fields, signature):
+        if not twilio.valid_signature(self._secret, url, fields, signature):
             raise Refused(403, "forged", "the signature is wrong: check TWILIO_AUTH_TOKEN and the public URL")
         return signature
 
@@ -131,24 +141,51 @@ class Twilio(Carrier):
         return tuple(fields.get(name, "") for name in ("CallSid", "From", "To"))
 
     def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
-        return stream_twiml(url, parameters)
+        return twilio.stream_twiml(url, parameters)
 
 
 class Telnyx(Carrier):
     name = "telnyx"
     variable = "BRISVOX_TELNYX_TOKEN"
 
-    def __init__(self, options: ServerOptions, credentials: Credentials) -> None:
-        super().__init__(options, credentials.telnyx_token)
+    def __init__(self, options: ServerOptions, credentials: Credentials, spent: SpentWebhooks | None = None) -> None:
+        super().__init__(options, credentials.telnyx_token, spent)
+        self._public_key = credentials.telnyx_public_key
+        self._warned = False
         key = credentials.telnyx_api_key
         self._account = TelnyxAccount(key, options.telnyx_api_url) if key else None
 
+    @property
+    def webhook_query(self) -> str:
+        return f"?token=${self.variable}" if self._options.auth and not self._public_key else ""
+
     async def accept(self, socket: MessageSocket, grant: Grant | None) -> Transport:
-        return await TelnyxTransport.accept(socket, account=self._account, within=self._options.handshake_timeout)
+        within = self._options.handshake_timeout
+        return await TelnyxTransport.accept(socket, account=self._account, texml=grant is not None, within=within)
 
     def _check_webhook(self, request: Request, fields: Mapping[str, str]) -> str:
-        self._check_token(dict(request.query).get("token"), "add ?token= to the webhook's URL")
-        return str(sorted(fields.items()))
+        token = dict(request.query).get("token")
+        if not self._public_key:
+            self._check_token(token, "set TELNYX_PUBLIC_KEY, or add ?token= to the webhook's URL")
+        else:
+            self._check_signature(request, self._public_key)
+            if token and not self._warned and same_secret(token, self._secret):
+                self._warned = True
+                logger.warning("Telnyx's webhooks are signed: take ?token= out of their URL, and change the token")
+        return str(sorted(fields.items()))  # not the signature, which a retry renews
+
+    def _check_signature(self, request: Request, public_key: str) -> None:
+        if request.method != "POST":
+            raise Refused(403, "unsigned", "Telnyx signs only a request's body: set the webhook's method to POST")
+        signature = request.headers.get("telnyx-signature-ed25519")
+        timestamp = request.headers.get("telnyx-timestamp")
+        if not (signature and timestamp):
+            raise Refused(403, "unsigned", "the telnyx-signature-ed25519 or telnyx-timestamp header is missing")
+        if not telnyx.valid_signature(public_key, request.body, timestamp, signature):
+            raise Refused(403, "forged", "the signature is wrong or old: check TELNYX_PUBLIC_KEY and the clock")
+        # One key signs all of an account's webhooks, whatever their URL. Those of its other products are JSON.
+        if request.body.lstrip().startswith(b"{") or "CallSid" not in dict(request.form):
+            raise Refused(403, "forged", "this is not a TeXML webhook: give this URL to a TeXML application")
 
     def _check_fixed_url(self, request: Request) -> None:
         self._check_token(request.headers.get("x-telnyx-streaming-auth-token"), "set stream_auth_token")
@@ -163,4 +200,4 @@ class Telnyx(Carrier):
         return ()  # Telnyx does not document that a stream repeats the webhook's CallSid
 
     def _markup(self, url: str, parameters: Mapping[str, str]) -> bytes:
-        return stream_texml(url, parameters)
+        return telnyx.stream_texml(url, parameters)

@@ -19,6 +19,7 @@ from brisvox.server._metrics import Metrics, Samples
 from brisvox.server._options import Credentials, ServeKeywords, ServerOptions
 from brisvox.server._ports import Listeners, local_url, open_listeners, port_of
 from brisvox.server._routes import Routes, TransportOpener
+from brisvox.server._spent import SpentWebhooks
 from brisvox.transports import AudioSocketTransport
 from brisvox.transports._limits import MAX_MESSAGE
 
@@ -75,6 +76,7 @@ class Server:
         listeners: Listeners,
         *,
         shared: bool = False,
+        spent: SpentWebhooks | None = None,
     ) -> None:
         self._options = options
         self._listeners = listeners
@@ -83,7 +85,7 @@ class Server:
         self._refusals = RefusalLog()
         self._handler_runner = HandlerRunner(handler, self._metrics, tracing=options.tracing)
         self._admission = Admission(call_limit(options), options.max_lag)
-        self._routes = Routes(options, credentials, self._admission)
+        self._routes = Routes(options, credentials, self._admission, spent)
         self._acceptor = Acceptor(options.max_handshakes, options.handshake_timeout, self._refused, self._should_defer)
         self._running = trio.CancelScope()
         self._stopped = trio.Event()

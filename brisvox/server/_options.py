@@ -9,6 +9,7 @@ import attrs
 from brisvox._types.checks import between, positive
 from brisvox.errors import ConfigError
 from brisvox.transports import _rest as rest, telnyx, twilio
+from brisvox.transports._telnyx_signature import read_public_key
 
 _ORIGIN = r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?"
 _port = between(0, 65535)
@@ -46,6 +47,7 @@ class ServerOptions:
         twilio_fixed_url: Whether to take signed streams at plain ``/twilio``. Such a request can be replayed.
         twilio_api_url: Where Twilio transfers are requested. It must be ``https://``, or on loopback.
         telnyx_api_url: The same for Telnyx's transfers and hang-ups.
+        twilio_caller_id: One of your Twilio numbers, which a transfer shows when the caller has no number.
         token_lifetime: The time from a webhook until the token in its stream's URL expires.
         max_calls: The most calls at once. It is lowered, with a warning, if the process may open too few files.
         max_lag: New calls are refused while the event loop mostly runs later than this.
@@ -68,6 +70,7 @@ class ServerOptions:
     twilio_fixed_url: bool = False
     twilio_api_url: str = attrs.field(default=twilio.API_URL, validator=rest.check_api_url)
     telnyx_api_url: str = attrs.field(default=telnyx.API_URL, validator=rest.check_api_url)
+    twilio_caller_id: str | None = attrs.field(default=None, validator=rest.check_caller_id)
     token_lifetime: float = attrs.field(default=60.0, validator=between(0.001, 3600))
     max_calls: int = attrs.field(default=1000, validator=positive)
     max_lag: float = attrs.field(default=0.05, validator=positive)
@@ -100,6 +103,7 @@ class ServeKeywords(TypedDict, total=False):
     twilio_fixed_url: bool
     twilio_api_url: str
     telnyx_api_url: str
+    twilio_caller_id: str | None
     token_lifetime: float
     max_calls: int
     max_lag: float
@@ -119,6 +123,11 @@ def _check_token(_: object, field: "attrs.Attribute[str | None]", token: str | N
             f"{field.metadata['variable']} must be at least 16 letters, digits or any of _.~- "
             "(make one with: openssl rand -hex 24)"
         )
+
+
+def _check_public_key(_: object, __: object, key: str | None) -> None:
+    if key is not None:
+        read_public_key(key)
 
 
 def _secret(variable: str, validator: Any = None) -> Any:
@@ -141,12 +150,15 @@ class Credentials:
         browser_token: The token in the page's link (``BRISVOX_BROWSER_TOKEN``). If unset, the server makes one.
         twilio_auth_token: Checks Twilio's signatures and authorises transfers (``TWILIO_AUTH_TOKEN``). If unset,
             Twilio's calls are refused, unless ``auth`` is off.
-        telnyx_token: A secret that Telnyx must present (``BRISVOX_TELNYX_TOKEN``). If unset, Telnyx's calls are
-            refused, unless ``auth`` is off.
+        telnyx_token: Signs Telnyx's stream tokens, and stands in for a signature (``BRISVOX_TELNYX_TOKEN``). If unset,
+            Telnyx's calls are refused, unless ``auth`` is off.
         telnyx_api_key: Lets Telnyx calls be hung up and transferred (``TELNYX_API_KEY``).
+        telnyx_public_key: Checks the signatures of Telnyx's webhooks (``TELNYX_PUBLIC_KEY``). If unset, their URL must
+            hold ``telnyx_token`` instead.
     """
 
     browser_token: str | None = _secret("BRISVOX_BROWSER_TOKEN", _check_token)
     twilio_auth_token: str | None = _secret("TWILIO_AUTH_TOKEN")
     telnyx_token: str | None = _secret("BRISVOX_TELNYX_TOKEN", _check_token)
     telnyx_api_key: str | None = _secret("TELNYX_API_KEY")
+    telnyx_public_key: str | None = _secret("TELNYX_PUBLIC_KEY", _check_public_key)

@@ -10,6 +10,7 @@ from brisvox.server import _browser as browser
 from brisvox.server._admission import Admission
 from brisvox.server._carriers import Carrier, Telnyx, Twilio
 from brisvox.server._options import Credentials, ServerOptions
+from brisvox.server._spent import SpentWebhooks
 from brisvox.transports import BrowserTransport
 
 TransportOpener = Callable[[MessageSocket], Awaitable[Transport]]
@@ -17,11 +18,13 @@ TransportOpener = Callable[[MessageSocket], Awaitable[Transport]]
 
 
 class Routes:
-    def __init__(self, options: ServerOptions, credentials: Credentials, admission: Admission) -> None:
+    def __init__(
+        self, options: ServerOptions, credentials: Credentials, admission: Admission, spent: SpentWebhooks | None
+    ) -> None:
         self._options = options
         self._admission = admission
         self.browser_token = (credentials.browser_token or browser.new_token()) if options.auth else None
-        self._carriers = {kind.name: kind(options, credentials) for kind in (Twilio, Telnyx)}
+        self._carriers = {kind.name: kind(options, credentials, spent) for kind in (Twilio, Telnyx)}
         self._page = browser.load_page() if options.browser else {}
 
     def route(self, request: Request) -> HttpResponse | TransportOpener:

@@ -5,10 +5,8 @@ import hmac
 
 import attrs
 
-from brisvox._containers import BoundedDict
 from brisvox.net._http import Refused
-
-_REMEMBERED = 50_000
+from brisvox.server._spent import SpentWebhooks
 
 
 def same_secret(given: str, wanted: str) -> bool:
@@ -30,13 +28,13 @@ class Grant:
 class StreamTokens:
     """Issues and verifies tokens. Any process that knows ``secret`` can verify one.
 
-    A token is spent when its stream opens. Each process remembers only the tokens that were spent on it.
+    A token is spent when its stream opens, and is then refused by every process that shares ``spent``.
     """
 
-    def __init__(self, secret: str, lifetime: float) -> None:
+    def __init__(self, secret: str, lifetime: float, spent: SpentWebhooks | None = None) -> None:
         self._key = hashlib.sha256(b"brisvox stream token\0" + secret.encode()).digest()
         self._lifetime = lifetime
-        self._spent: BoundedDict[int, None] = BoundedDict(_REMEMBERED)
+        self._spent = spent or SpentWebhooks()
 
     def issue(self, webhook: str, call: tuple[str, ...], now: float) -> str:
         """A token for ``call``. Spending it spends every token issued for the same ``webhook`` fingerprint."""
@@ -57,19 +55,21 @@ class StreamTokens:
         return grant
 
     def spend(self, grant: Grant) -> None:
-        self._spent[_spent_key(grant)] = None
+        """Raise ``Refused`` if another worker has spent it since it was verified."""
+        if not self._spent.add(bytes.fromhex(grant.webhook)):
+            raise _replayed()
 
     def fits(self, grant: Grant, call: tuple[str, ...]) -> bool:
         """Whether the token was issued for the call with this id and these numbers."""
         return same_secret(grant.call, self._digest("call", *call))
 
     def _refuse_spent(self, grant: Grant) -> None:
-        if _spent_key(grant) in self._spent:
-            raise Refused(403, "replayed", "this call has already had its stream")
+        if bytes.fromhex(grant.webhook) in self._spent:
+            raise _replayed()
 
     def _digest(self, *parts: str) -> str:
         return hmac.digest(self._key, ascii(parts).encode(), "sha256")[:16].hex()
 
 
-def _spent_key(grant: Grant) -> int:
-    return int(grant.webhook[:15], 16)  # an int takes a third of the memory of the digest's text
+def _replayed() -> Refused:
+    return Refused(403, "replayed", "this call has already had its stream")

@@ -19,7 +19,11 @@ HOST = "127.0.0.1"
 PUBLIC = "https://voice.example.com"
 TWILIO_TOKEN, TELNYX_TOKEN, BROWSER_TOKEN = "twilio-auth-token", "telnyx-shared-token", "browser-link-token"
 CREDENTIALS = Credentials(
-    twilio_auth_token=TWILIO_TOKEN, telnyx_token=TELNYX_TOKEN, browser_token=BROWSER_TOKEN, telnyx_api_key=None
+    twilio_auth_token=TWILIO_TOKEN,
+    telnyx_token=TELNYX_TOKEN,
+    browser_token=BROWSER_TOKEN,
+    telnyx_api_key=None,
+    telnyx_public_key=None,
 )
 CALL = {"CallSid": "CA1", "From": "+15550100", "To": "+15550199"}
 UPGRADE = {

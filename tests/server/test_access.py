@@ -10,7 +10,6 @@ import trio
 from trio_websocket import ConnectionClosed
 
 from brisvox import ConfigError
-from brisvox.net._http import Refused
 from brisvox.server import Credentials, _tokens as tokens
 from tests.server.clients import (
     BROWSER_TOKEN,
@@ -139,17 +138,6 @@ async def test_a_token_that_a_full_server_refused_works_on_another(nursery):
 
     async with twilio_stream(other.port, path) as socket:
         assert await echoes(socket)
-
-
-def test_the_memory_of_spent_tokens_is_bounded(monkeypatch):
-    monkeypatch.setattr(tokens, "_REMEMBERED", 2)
-    issuer = tokens.StreamTokens("secret", 60)
-    for name in "abc":
-        issuer.spend(issuer.verify(issuer.issue(name, (), 0), 0))
-
-    issuer.issue("a", (), 0)
-    with pytest.raises(Refused, match="already"):
-        issuer.issue("b", (), 0)
 
 
 async def test_a_signed_upgrade_without_a_token_is_taken_only_when_asked_for(nursery):

@@ -2,13 +2,14 @@
 
 import json
 
+import attrs
 import pytest
 
 from brisvox import Agent, ConfigError, open_call
 from brisvox.server import Credentials, ServerOptions
 from brisvox.testing import ScriptedProvider
-from tests.server.clients import connect, start, until
-from tests.transports.carrier_api import SECRET, carrier_api
+from tests.server.clients import TELNYX_TOKEN, connect, fetch, start, stream_path, until
+from tests.transports.carrier_api import OWN_NUMBER, SECRET, carrier_api
 from tests.transports.dialects import Telnyx, Twilio
 
 NUMBER = "+15550123"
@@ -45,3 +46,33 @@ async def test_the_request_goes_to_the_configured_api(nursery, monkeypatch, kind
 def test_a_carriers_key_is_never_sent_in_the_clear(setting):
     with pytest.raises(ConfigError, match=f"{setting} must be an https"):
         ServerOptions(**{setting: "http://api.example.com"})
+
+
+async def test_a_call_from_the_texml_webhook_survives_its_transfer(nursery, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    async with carrier_api() as api:
+        api.document_running = True
+        credentials = attrs.evolve(CREDENTIALS, telnyx_token=TELNYX_TOKEN, telnyx_public_key=None)
+        server = await start(nursery, transfer_at_once, credentials=credentials, telnyx_api_url=api.url)
+        reply = await fetch(server.port, f"/telnyx/voice?token={TELNYX_TOKEN}", body="CallSid=v3")
+        async with connect(server.port, stream_path(reply), json.loads(Telnyx().opening()[-1][0])):
+            await until(lambda: server.calls_ended)
+
+    assert api.transfer_survives
+
+
+async def test_the_servers_caller_id_is_shown_for_a_caller_without_a_number(nursery, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    opening = json.loads(Twilio(customParameters={"from": "client:sam"}).opening()[-1][0])
+    async with carrier_api() as api:
+        api.caller = "client:sam"
+        options = {"auth": False, "twilio_api_url": api.url, "twilio_caller_id": OWN_NUMBER}
+        server = await start(nursery, transfer_at_once, credentials=CREDENTIALS, **options)
+        async with connect(server.port, "/twilio", opening):
+            await until(lambda: server.calls_ended)
+
+    assert (api.transfer_survives, api.caller_id) == (True, OWN_NUMBER)
+
+
+async def transfer_at_once(transport):
+    await transport.transfer(NUMBER)
