@@ -1,5 +1,6 @@
 """Asterisk's AudioSocket: frames of 8 kHz PCM16 over plain TCP, with no marks and no way to clear."""
 
+import math
 import struct
 import uuid
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,7 @@ _FRAME_SECONDS = 0.02
 _FRAME_SIZE = PCM_8K.size(_FRAME_SECONDS)
 _IDLE_AFTER = 2.5 * _FRAME_SECONDS  # the engine's next frame is well overdue, so the utterance is over
 _BACKLOG, _CONGESTED = (frames * (_HEADER.size + _FRAME_SIZE) for frames in (50, 10))
-_LONGEST_PACKET = PCM_8K.size(0.16)
+_LONGEST_PACKET = 8  # frames
 _KEEP_ALIVE = 0.25
 _PROBE_AFTER = 10.0
 _STALLED_WRITE = 10.0
@@ -132,11 +133,8 @@ class AudioSocketTransport(Transport):
         """
         if now < self._idle_at or self._stream.backlog:
             return
-        if packet <= _FRAME_SIZE:
-            reach = _FRAME_SECONDS / 2
-        else:
-            reach = PCM_8K.seconds(min(packet, _LONGEST_PACKET)) - _FRAME_SECONDS / 2
-        due = max(self._idle_at, now - reach)
+        frames = 1 if packet <= _FRAME_SIZE else min(math.ceil(packet / _FRAME_SIZE), _LONGEST_PACKET)
+        due = max(self._idle_at, now - (frames - 0.5) * _FRAME_SECONDS)
         while due <= now:
             self._stream.send(self._padded_tail())
             due += _FRAME_SECONDS
@@ -156,7 +154,7 @@ class AudioSocketTransport(Transport):
             now = trio.current_time()
             if stream.backlog and now >= stream.last_drained + _STALLED_WRITE:
                 raise TransportError(f"Asterisk accepted no audio for {_STALLED_WRITE:g} s")
-            if now >= stream.last_heard + PCM_8K.seconds(_LONGEST_PACKET):  # else the caller's packets set the beat
+            if now >= stream.last_heard + _LONGEST_PACKET * _FRAME_SECONDS:  # else the caller's packets set the beat
                 self._fill_pause(now)
 
     def _padded_tail(self) -> bytes:
