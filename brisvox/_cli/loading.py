@@ -23,8 +23,7 @@ def make_provider(name: ProviderName | None, model: str | None, url: str | None,
     """The provider of that name. An argument that is None takes its default."""
     build = getattr(providers, _PROVIDERS[name or "local"])
     options: dict[str, object] = {"url": url} if url else {}
-    if name not in (None, "local"):  # a chat endpoint may always be http://
-        options["allow_plaintext"] = allow_plaintext
+    options["allow_plaintext"] = allow_plaintext
     provider: Provider = build(*([model] if model else []), **options)
     return provider
 

@@ -111,10 +111,10 @@ class Driver:
 
 
 @asynccontextmanager
-async def session(provider):
+async def session(provider, **changes):
     driver = Driver()
     async with open_plain_nursery() as nursery:
-        nursery.start_soon(provider.run, config(), driver)
+        nursery.start_soon(provider.run, config(**changes), driver)
         await trio.testing.wait_all_tasks_blocked()
         yield driver
         nursery.cancel_scope.cancel()

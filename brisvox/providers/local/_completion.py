@@ -1,28 +1,52 @@
 """The wire format of a streamed chat completion."""
 
+import os
+from collections.abc import Mapping
+
 import attrs
 import msgspec
 
+from brisvox._types.tools import ToolSpec
 from brisvox._types.usage import Usage
-from brisvox.errors import ProviderError
+from brisvox.errors import ConfigError, ProviderError
+from brisvox.providers.local._call_extras import Extra
 from brisvox.providers.local._messages import to_messages
+from brisvox.providers.local._schemas import with_items
 from brisvox.providers.local._stages import ChatRequest, ChatResult
 
 MAX_TOOL_CALLS = 128
+EXTRA_VARIABLE = "BRISVOX_CHAT_EXTRA_BODY"
+_OUR_FIELDS = ("model", "messages", "tools", "stream")
 
 
-def encode_request(request: ChatRequest, model: str | None) -> bytes:
-    body: dict[str, object] = {
-        "messages": to_messages(request),
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    if model:
-        body["model"] = model
+def request_fields(model: str | None, extra: Mapping[str, object] | None) -> dict[str, object]:
+    """The fields that are the same in every request, or ``ConfigError``."""
+    try:
+        text = (os.environ.get(EXTRA_VARIABLE) or "{}") if extra is None else msgspec.json.encode(dict(extra))
+        added = msgspec.json.decode(text, type=dict[str, object])
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError):
+        example = '{"reasoning_effort": "none"}'
+        raise ConfigError(f"extra_body, or {EXTRA_VARIABLE}, must be a JSON object such as {example}") from None
+    if ours := [name for name in _OUR_FIELDS if name in added]:
+        raise ConfigError(f"extra_body, or {EXTRA_VARIABLE}, cannot set {' or '.join(ours)}: leave that out")
+    fields = {"model": model or None, "stream": True, "stream_options": {"include_usage": True}, **added}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def encode_request(request: ChatRequest, fields: Mapping[str, object], extras: dict[int, Extra]) -> bytes:
+    body = {**fields, "messages": to_messages(request, extras)}
     # Tools are withheld rather than forbidden, because Ollama ignores tool_choice.
     if request.tools and request.may_call_tools:
-        body["tools"] = [{"type": "function", "function": attrs.asdict(tool)} for tool in request.tools]
+        body["tools"] = [_declaration(tool) for tool in request.tools]
+    else:
+        for name in "tool_choice", "parallel_tool_calls":  # OpenAI refuses these without tools
+            body.pop(name, None)
     return msgspec.json.encode(body)
+
+
+def _declaration(tool: ToolSpec) -> dict[str, object]:
+    function = {"name": tool.name, "description": tool.description, "parameters": with_items(tool.parameters)}
+    return {"type": "function", "function": function}
 
 
 class _Function(msgspec.Struct):
@@ -34,6 +58,7 @@ class _CallDelta(msgspec.Struct):
     index: int | None = None
     id: str | None = None
     function: _Function = msgspec.field(default_factory=_Function)
+    extra_content: object = None
 
 
 class _Delta(msgspec.Struct):
@@ -63,6 +88,7 @@ class _Call:
     id: str | None
     name: str = ""
     arguments: str = ""
+    extra_content: object = None
 
 
 @attrs.define(repr=False)
@@ -70,6 +96,7 @@ class Completion:
     """Puts one answer together from the data of its server-sent events."""
 
     done: bool = False
+    has_text: bool = False
     _calls: list[_Call] = attrs.Factory(list)
     _finish_reason: str | None = None
     _usage: Usage = attrs.Factory(Usage)
@@ -93,6 +120,7 @@ class Completion:
         self._finish_reason = choice.finish_reason or self._finish_reason
         for delta in choice.delta.tool_calls or ():
             self._extend_call(delta)
+        self.has_text |= bool(choice.delta.content)
         return choice.delta.content or ""
 
     def _extend_call(self, delta: _CallDelta) -> None:
@@ -105,6 +133,12 @@ class Completion:
             self._calls.append(call)
         call.name = delta.function.name or call.name
         call.arguments += delta.function.arguments or ""
+        call.extra_content = delta.extra_content or call.extra_content
+
+    @property
+    def extra_contents(self) -> list[object]:
+        """What the server attached to each tool call, or None."""
+        return [call.extra_content for call in self._calls]
 
     def result(self) -> ChatResult:
         if not self.done and not self._finish_reason:

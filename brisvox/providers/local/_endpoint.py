@@ -1,43 +1,36 @@
 """The chat stage for any OpenAI-compatible endpoint: Ollama, llama.cpp, vLLM, or a hosted one."""
 
+import math
 import os
-from collections.abc import Callable
-from functools import cache
+import time
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+import attrs
 import trio
 
 from brisvox._tasks import offload
 from brisvox.errors import ConfigError, ProviderError
-from brisvox.net._checks import is_retryable, is_visible_ascii, split_url
-from brisvox.net._tls import tls_context
-from brisvox.providers.local._completion import Completion, encode_request
+from brisvox.net._checks import is_private, is_visible_ascii, retry_after, split_url
+from brisvox.providers.local._call_extras import CallExtras
+from brisvox.providers.local._completion import Completion, encode_request, request_fields
+from brisvox.providers.local._endpoint_http import load_client, new_client, read_some
+from brisvox.providers.local._kept import Kept
+from brisvox.providers.local._model_facts import ModelFacts, NotReady, ask_about_model
+from brisvox.providers.local._refusals import KEY_VARIABLE, ContextFull, NoTools, refusal
+from brisvox.providers.local._room import Room
 from brisvox.providers.local._stages import ChatRequest, ChatResult
 
 if TYPE_CHECKING:
     import httpx2
 
-CONNECT_TIMEOUT = 5.0
 ANSWER_TIMEOUT = 120.0
 MAX_ANSWER_BYTES = 8 * 1024 * 1024
-KEY_VARIABLE = "BRISVOX_CHAT_API_KEY"
-
-_REMEDIES = {
-    400: "check that the model is named and, if the agent has tools, that it can call them",
-    401: f"set {KEY_VARIABLE} to a key that it accepts",
-    402: "check the account's credit",
-    403: f"check that the key in {KEY_VARIABLE} may use this model",
-    404: "check the model's name, and the URL, which usually ends in /v1",
-}
-
-
-@cache
-def _load_http_client() -> None:
-    """Do the client's slow imports and build its TLS context, which would stall every call if left to a request."""
-    import httpx2
-
-    httpx2.AsyncHTTPTransport(verify=tls_context("https"))  # imports httpcore2
+ASKING_TIMEOUT = 2.0
+ASK_AGAIN_AFTER = 60.0
+_STREAM_END_TIMEOUT = 0.1
 
 
 def _completions_url(url: str) -> str:
@@ -48,52 +41,101 @@ def _completions_url(url: str) -> str:
     return parts._replace(path=f"{base}/chat/completions").geturl()
 
 
+def _headers(url: str, api_key: str | None, allow_plaintext: bool) -> dict[str, str]:
+    key = (os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key).strip()
+    if key and not is_visible_ascii(key):
+        raise ConfigError("the chat endpoint's key holds characters that no key has: copy it again")
+    parts = urlsplit(url)
+    if (key or parts.username or parts.password) and not (is_private(parts) or allow_plaintext):
+        raise ConfigError(
+            "the chat endpoint's key or password would cross the network unencrypted: use an https:// URL, leave the"
+            f" key out (it may come from {KEY_VARIABLE}), or pass allow_plaintext=True (--allow-plaintext)"
+        )
+    return {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+
+
+@attrs.define(repr=False)
+class _Link:
+    """One session's connection to the endpoint, and what it has learnt there."""
+
+    client: "httpx2.AsyncClient"
+    room: Room = attrs.Factory(Room)
+    extras: CallExtras = attrs.Factory(CallExtras)
+    used: bool = False
+
+    async def aclose(self) -> None:
+        await self.client.aclose()
+
+
 class ChatEndpoint:
     """A ``Chat`` stage for any server that streams OpenAI's chat completions.
 
     ``url`` is the API's base, such as ``http://localhost:11434/v1``. A server of one model may need no ``model``.
     ``api_key`` defaults to ``BRISVOX_CHAT_API_KEY``; ``OPENAI_API_KEY`` is never read, since this server may not be
-    OpenAI's. A malformed URL or key raises ``ConfigError``.
+    OpenAI's. A key goes over ``http://`` only to this machine, unless ``allow_plaintext`` is true.
+
+    ``extra_body`` holds more fields for each request, such as ``{"reasoning_effort": "none"}``, and defaults to the
+    JSON in ``BRISVOX_CHAT_EXTRA_BODY``. A value of None removes a field. Any unusable argument raises ``ConfigError``.
     """
 
     calls_tools = True
+    """It becomes false if the server says that its model has no tools."""
 
-    def __init__(self, url: str, model: str | None = None, *, api_key: str | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        allow_plaintext: bool = False,
+        extra_body: Mapping[str, object] | None = None,
+    ) -> None:
         self._url = _completions_url(url)
         self._model = model
         self.model = model or "default"
         self._label = f"the chat endpoint at {urlsplit(url).netloc.rpartition('@')[2]}"
-        key = (os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key).strip()
-        if key and not is_visible_ascii(key):
-            raise ConfigError("the chat endpoint's key holds characters that no key has: copy it again")
-        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        self._headers = _headers(self._url, api_key, allow_plaintext)
+        self._fields = request_fields(model, extra_body)
+        self._must_sign = (urlsplit(url).hostname or "").endswith(".googleapis.com")
+        self._context_tokens: int | None = None
+        self._ask_at = -math.inf
 
     async def prepare(self) -> None:
-        """Load the HTTP client in a thread. The server is not contacted."""
-        await offload(_load_http_client)
+        """Load the HTTP client in a thread, and ask the server whether its model has tools, for two seconds at most.
+
+        Repeats return at once, but ask again if the server was not up, or a minute after it said no or was too slow.
+        A server that cannot be reached is not an error here.
+        """
+        await offload(load_client)
+        if time.monotonic() < self._ask_at:
+            return
+        import httpx2
+
+        with suppress(httpx2.HTTPError, NotReady), trio.move_on_after(ASKING_TIMEOUT) as asking:
+            async with aclosing(Kept()) as kept:
+                self._learn(await ask_about_model(kept.get(self._open_link).client, self._url, self._model))
+        if asking.cancelled_caught:
+            self._ask_at = time.monotonic() + ASK_AGAIN_AFTER
 
     async def respond(self, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
-        """Make one request, and pass its text to ``write`` as it comes. Cancellation closes the connection.
+        """Ask for an answer, and pass its text to ``write`` as it comes. Cancellation closes the connection.
+
+        A conversation that is too long for the model is trimmed and sent again. The session that made ``request``
+        keeps the size that fits, and the connection, until it ends.
 
         It has 5 s to connect and 120 s in all. Any failure raises ``ProviderError``, which is permanent if a retry
         would be refused too, and which never quotes the server.
         """
         import httpx2
 
-        client = httpx2.AsyncClient(
-            headers=self._headers,
-            verify=tls_context("https"),
-            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-            trust_env=self._url.startswith("https:"),  # plain HTTP is nearby, and not for a proxy to read
-        )
         try:
-            with trio.fail_after(ANSWER_TIMEOUT):
-                async with (
-                    client,
-                    client.sse(self._url, method="POST", content=encode_request(request, self._model)) as events,
-                ):
-                    self._check(events.response)
-                    return await self._read(events, write)
+            async with aclosing(Kept()) as own:
+                link = (request._kept or own).get(self._open_link)
+                with trio.fail_after(ANSWER_TIMEOUT):
+                    return await self._answer(link, request, write)
+        except NoTools:
+            self._learn(ModelFacts(calls_tools=False))
+            raise
         except trio.TooSlowError:
             raise ProviderError(f"{self._label} did not finish its answer in {ANSWER_TIMEOUT:g} s") from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -101,23 +143,69 @@ class ChatEndpoint:
         except httpx2.HTTPError as error:
             raise ProviderError(f"{self._label} failed during its answer ({type(error).__name__})") from error
 
-    def _check(self, response: "httpx2.Response") -> None:
-        # A refusal's body is left unread, since it may quote the key or the conversation.
-        status = response.status_code
-        if status != 200:
-            transient = is_retryable(status)
-            remedy = _REMEDIES.get(status, "see its log" if transient else "check the URL, and see its log")
-            raise ProviderError(f"{self._label} answered HTTP {status}: {remedy}", permanent=not transient)
-        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-            raise ProviderError(f"{self._label} does not stream chat completions: check the URL", permanent=True)
+    def _open_link(self) -> _Link:
+        return _Link(new_client(self._url, self._headers))
 
-    async def _read(self, events: "httpx2.EventSource", write: Callable[[str], None]) -> ChatResult:
+    def _learn(self, facts: ModelFacts) -> None:
+        self.calls_tools = facts.calls_tools
+        self._context_tokens = facts.context_tokens
+        self._ask_at = math.inf if facts.calls_tools else time.monotonic() + ASK_AGAIN_AFTER
+
+    async def _answer(self, link: _Link, request: ChatRequest, write: Callable[[str], None]) -> ChatResult:
+        while True:
+            fitted = link.room.fit(request)
+            extras = link.extras.for_entries(fitted.entries, must_sign=self._must_sign)
+            try:
+                completion = await self._complete(link, encode_request(fitted, self._fields, extras), write)
+            except ContextFull:
+                if link.room.shrink(fitted):
+                    continue
+                raise
+            result = completion.result()
+            if self._filled_context(result) and link.room.shrink(fitted) and not completion.has_text:
+                continue
+            link.extras.remember(result.tool_calls, completion.extra_contents)
+            self._must_sign |= any(isinstance(each, dict) and "google" in each for each in completion.extra_contents)
+            return result
+
+    def _filled_context(self, result: ChatResult) -> bool:
+        """llama.cpp takes a request that only just fits, and then has no room for the answer."""
+        tokens = result.usage.input_text + result.usage.output_text
+        return result.cut_short and self._context_tokens is not None and tokens >= self._context_tokens - 1
+
+    async def _complete(self, link: _Link, body: bytes, write: Callable[[str], None]) -> Completion:
+        async with aclosing(await self._post(link, body)) as response:
+            if response.status_code != 200:
+                wait = retry_after(response.headers.get("retry-after"))
+                raise refusal(self._label, response.status_code, await read_some(response), wait)
+            if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                raise ProviderError(f"{self._label} does not stream chat completions: check the URL", permanent=True)
+            return await self._read(response, write)
+
+    async def _post(self, link: _Link, body: bytes) -> "httpx2.Response":
+        import httpx2
+
+        post = link.client.build_request("POST", self._url, content=body, headers={"Accept": "text/event-stream"})
+        if link.used:
+            # The server may close an idle connection just as we send on it.
+            with suppress(httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
+                return await link.client.send(post, stream=True)
+        link.used = True
+        return await link.client.send(post, stream=True)
+
+    async def _read(self, response: "httpx2.Response", write: Callable[[str], None]) -> Completion:
+        import httpx2
+
         completion = Completion()
-        with trio.CancelScope() as reading:
-            async for event in events:
-                if events.response.num_bytes_downloaded > MAX_ANSWER_BYTES:
-                    raise ProviderError(f"{self._label} sent an answer of over {MAX_ANSWER_BYTES >> 20} MB")
-                write(completion.feed(event.data))
-                if completion.done:
-                    reading.cancel()  # a break would leave httpx2's nested generators to the garbage collector
-        return completion.result()
+        try:
+            with trio.CancelScope() as reading:
+                async for event in httpx2.EventSource(response):
+                    if response.num_bytes_downloaded > MAX_ANSWER_BYTES:
+                        raise ProviderError(f"{self._label} sent an answer of over {MAX_ANSWER_BYTES >> 20} MB")
+                    write(completion.feed(event.data))
+                    if completion.done:  # the connection can be used again only if the stream is read to its end
+                        reading.deadline = min(reading.deadline, trio.current_time() + _STREAM_END_TIMEOUT)
+        except httpx2.HTTPError:
+            if not completion.done:
+                raise
+        return completion

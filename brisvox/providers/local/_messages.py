@@ -5,13 +5,19 @@ from typing import Any
 import msgspec
 
 from brisvox._types.entries import AgentTurn, CallerTurn, Note, ToolUse
+from brisvox.providers.local._call_extras import Extra, made_with_previous
 from brisvox.providers.local._stages import ChatRequest
 
 Message = dict[str, Any]
 
 
-def to_messages(request: ChatRequest) -> list[Message]:
-    """One system message; then user and assistant in turn, from a user's message to a user's or a tool's."""
+def to_messages(request: ChatRequest, extras: dict[int, Extra] | None = None) -> list[Message]:
+    """One system message; then user and assistant in turn, from a user's message to a user's or a tool's.
+
+    Each tool call has a message of its own, since some templates take no more, unless ``extras`` joins it to another.
+    """
+    extras = extras or {}
+    calls: list[Message] = []
     messages: list[Message] = [{"role": "system", "content": request.instructions}]
     for number, entry in enumerate(request.entries):
         match entry:
@@ -24,8 +30,12 @@ def to_messages(request: ChatRequest) -> list[Message]:
             case ToolUse(name, arguments, output):
                 call_id = f"call{number:05}"  # Mistral's template wants nine letters or digits
                 function = {"name": name, "arguments": arguments if _is_object(arguments) else "{}"}
-                _say(messages, "assistant", "")
-                messages[-1]["tool_calls"] = [{"id": call_id, "type": "function", "function": function}]
+                if not made_with_previous(extras, number):
+                    _say(messages, "assistant", "")
+                    calls = messages[-1]["tool_calls"] = []
+                calls.append({"id": call_id, "type": "function", "function": function})
+                if number in extras and extras[number].content:
+                    calls[-1]["extra_content"] = extras[number].content
                 messages.append({"role": "tool", "tool_call_id": call_id, "content": output})
     if messages[-1]["role"] in ("system", "assistant"):
         _say(messages, "user", "[It is your turn to speak.]")

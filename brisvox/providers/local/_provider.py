@@ -9,6 +9,7 @@ from brisvox.errors import ConfigError
 from brisvox.providers.local._embedded import EmbeddedChat
 from brisvox.providers.local._endpoint import ChatEndpoint
 from brisvox.providers.local._piper import Piper
+from brisvox.providers.local._refusals import TOOLS_REMEDY
 from brisvox.providers.local._sentences import Sentences
 from brisvox.providers.local._session import LocalSession
 from brisvox.providers.local._stages import Chat, SpeechToText, Splitter, Stages, TextToSpeech
@@ -19,7 +20,8 @@ class LocalModels(Provider):
     """Speech to text, a chat model and text to speech, behind the interface of a speech-to-speech model.
 
     With ``url``, ``model`` is served by that OpenAI-compatible endpoint. Without, it is a Hugging Face name or a
-    folder, run in this process; the default is a demo that cannot call tools. The other arguments each replace a stage:
+    folder, run in this process; the default is a demo that cannot call tools. ``allow_plaintext`` lets the endpoint's
+    key go over ``http://`` to another host. The other arguments each replace a stage:
 
       speech_to_text: a ``SpeechToText``. Default ``Whisper()``.
       chat: a ``Chat``. Giving it together with ``model`` or ``url`` raises ``ConfigError``.
@@ -36,13 +38,14 @@ class LocalModels(Provider):
         model: str | None = None,
         *,
         url: str | None = None,
+        allow_plaintext: bool = False,
         speech_to_text: SpeechToText | None = None,
         chat: Chat | None = None,
         splitter: Callable[[], Splitter] = Sentences,
         text_to_speech: TextToSpeech | None = None,
     ) -> None:
         if chat is None:
-            chat = EmbeddedChat(model) if url is None else ChatEndpoint(url, model)
+            chat = EmbeddedChat(model) if url is None else ChatEndpoint(url, model, allow_plaintext=allow_plaintext)
         elif model is not None or url is not None:
             raise ConfigError("model and url describe the chat stage: give LocalModels either them or chat")
         self.model = chat.model
@@ -71,6 +74,8 @@ class LocalModels(Provider):
     def check(self, config: SessionConfig) -> None:
         """Raise ``ConfigError`` for tools that the chat stage cannot call, or a voice that is not the one loaded."""
         if config.tools and not self.stages.chat.calls_tools:
+            if isinstance(self.stages.chat, ChatEndpoint):
+                raise ConfigError(f"the chat endpoint's model cannot call the agent's tools: {TOOLS_REMEDY}")
             raise ConfigError(
                 f"{self.model} cannot call tools here: use a model behind a chat endpoint (--provider-url and --model,"
                 " or LocalModels(model, url=...)), choose another provider, or remove the agent's tools"

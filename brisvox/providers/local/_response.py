@@ -11,7 +11,7 @@ from brisvox._types.entries import AgentTurn
 from brisvox._types.provider import SessionListener
 from brisvox._types.tools import ToolCall
 from brisvox.providers.local._context import Context
-from brisvox.providers.local._stages import ChatRequest, ChatResult, Stages, stage_errors
+from brisvox.providers.local._stages import ChatRequest, ChatResult, RateLimited, Stages, stage_errors
 
 MAX_CHARACTERS = 16_000
 LEAD_SECONDS = 5.0
@@ -39,26 +39,32 @@ class ResponseTask:
         self._scope.cancel()
         self._end("cancelled")
 
-    def _end(self, status: signals.ResponseStatus, reason: str = "") -> None:
+    def _end(self, status: signals.ResponseStatus, reason: str = "", retry_after: float | None = None) -> None:
         if self.active:
             self.active = False
-            self._signal(signals.ResponseDone(self._id, status, reason))
+            self._signal(signals.ResponseDone(self._id, status, reason, retry_after))
 
     async def _run(self, transcribed: trio.Event) -> None:
         with self._scope:
             await transcribed.wait()
-            request = self._context.request(self._command.instructions, may_call_tools=self._command.tools)
+            request = self._context.request(self._command)
             if request is None:
                 self._end("completed")
                 return
-            # A piece holds at least one character, so the limit on the answer keeps this from filling.
-            send, pieces = trio.open_memory_channel[str](MAX_CHARACTERS)
-            async with open_plain_nursery() as nursery:
-                nursery.start_soon(self._speak, pieces)
-                with send:
-                    result = await self._write(request, send)
-                self._signal(signals.UsageReported(result.usage))
-            self._finish(result)
+            try:
+                self._finish(await self._answer(request))
+            except RateLimited as limit:
+                self._end("failed", "rate_limit_exceeded", limit.retry_after)
+
+    async def _answer(self, request: ChatRequest) -> ChatResult:
+        # A piece holds at least one character, so the limit on the answer keeps this from filling.
+        send, pieces = trio.open_memory_channel[str](MAX_CHARACTERS)
+        async with open_plain_nursery() as nursery:
+            nursery.start_soon(self._speak, pieces)
+            with send:
+                result = await self._write(request, send)
+            self._signal(signals.UsageReported(result.usage))
+        return result
 
     async def _write(self, request: ChatRequest, pieces: trio.MemorySendChannel[str]) -> ChatResult:
         characters_left = MAX_CHARACTERS

@@ -1,5 +1,6 @@
 """One call's session with the local stages."""
 
+from contextlib import aclosing
 from typing import NoReturn
 
 import attrs
@@ -97,7 +98,7 @@ class LocalSession:
 
     async def run(self) -> NoReturn:
         self._listener.ready(self)
-        async with open_plain_nursery() as nursery:
+        async with aclosing(self._context.kept), open_plain_nursery() as nursery:
             nursery.start_soon(self._transcriber.run)
             async for command in self._commands:
                 self._carry_out(command, nursery)

@@ -11,6 +11,7 @@ from brisvox._types.tools import ToolSpec
 from brisvox._types.usage import Usage
 from brisvox.audio import AudioFormat, Clip
 from brisvox.errors import ProviderError
+from brisvox.providers.local._kept import Kept
 
 
 class SpeechToText(Protocol):
@@ -30,7 +31,7 @@ class ChatRequest:
     instructions: the agent's.
     entries: the newest part of the conversation as it was heard, oldest first. Instructions for this response
       alone, such as a greeting, come last as a ``Note``.
-    tools: the agent's tools.
+    tools: the agent's tools, less any that are withheld from this answer, as ``end_call`` is from a greeting.
     may_call_tools: false when this answer must be words alone.
     """
 
@@ -38,6 +39,7 @@ class ChatRequest:
     entries: tuple[Entry, ...] = attrs.field(repr=False)
     tools: tuple[ToolSpec, ...] = ()
     may_call_tools: bool = True
+    _kept: Kept | None = attrs.field(default=None, kw_only=True, eq=False, repr=False, alias="_kept")
 
 
 @attrs.frozen(kw_only=True)
@@ -107,6 +109,10 @@ class Stages:
     chat: Chat
     splitter: Callable[[], Splitter]
     text_to_speech: TextToSpeech
+
+
+class RateLimited(ProviderError):
+    """A new session would meet the same limit, so only the response fails, and the engine asks again later."""
 
 
 @contextmanager
