@@ -30,8 +30,11 @@ def types(session):
 
 @nox.session
 def models(session):
-    """Real models and speech. Needs Debian's pocketsphinx-testdata, asterisk-core-sounds-en-wav, codec2-examples."""
-    session.install("-e", ".[dev,local,listening]", "pip")
+    """Real models and speech, and calls against llama.cpp's llama-server, which must be on the PATH.
+
+    Also needs Debian's pocketsphinx-testdata, asterisk-core-sounds-en-wav and codec2-examples.
+    """
+    session.install("-e", ".[dev,local,listening]", "gguf", "pip")
     session.run("pytest", "-m", "models", "-s", "--timeout=1800", *session.posargs)
 
 
