@@ -307,3 +307,14 @@ async def test_an_error_carries_the_wait_that_the_server_asked_for(reply, perman
 
     assert (raised.value.permanent, raised.value.retry_after) == (permanent, wait)
     assert "secret" not in str(raised.value)
+
+
+async def test_an_unusable_proxy_fails_the_answer_and_leaves_the_call_free_to_fail_over(monkeypatch):
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("https_proxy", "gopher://me:secret@127.0.0.1:9")
+    chat = ChatEndpoint("https://127.0.0.1:9")
+    await chat.prepare()
+
+    with pytest.raises(ProviderError, match="the proxy named in the environment"):
+        await chat.respond(HELLO, len)

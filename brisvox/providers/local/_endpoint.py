@@ -111,7 +111,8 @@ class ChatEndpoint:
             return
         import httpx2
 
-        with suppress(httpx2.HTTPError, NotReady), trio.move_on_after(ASKING_TIMEOUT) as asking:
+        failures = httpx2.HTTPError, httpx2.InvalidURL, ProviderError, NotReady
+        with suppress(*failures), trio.move_on_after(ASKING_TIMEOUT) as asking:
             async with aclosing(Kept()) as kept:
                 self._learn(await ask_about_model(kept.get(self._open_link).client, self._url, self._model))
         if asking.cancelled_caught:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from brisvox.errors import ProviderError
 from brisvox.net._tls import tls_context
 
 if TYPE_CHECKING:
@@ -28,13 +29,17 @@ def load_client() -> None:
 def new_client(url: str, headers: Mapping[str, str]) -> "httpx2.AsyncClient":
     import httpx2
 
-    return httpx2.AsyncClient(
-        headers=headers,
-        verify=tls_context("https"),
-        timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
-        limits=httpx2.Limits(keepalive_expiry=_IDLE_TIMEOUT),
-        trust_env=url.startswith("https:"),  # plain HTTP is nearby, and not for a proxy to read
-    )
+    try:
+        return httpx2.AsyncClient(
+            headers=headers,
+            verify=tls_context("https"),
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
+            limits=httpx2.Limits(keepalive_expiry=_IDLE_TIMEOUT),
+            trust_env=url.startswith("https:"),  # plain HTTP is nearby, and not for a proxy to read
+        )
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        problem = "the proxy named in the environment cannot be used to reach the chat endpoint"
+        raise ProviderError(problem, permanent=True) from None
 
 
 async def read_some(response: "httpx2.Response") -> bytes:

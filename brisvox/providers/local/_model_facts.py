@@ -6,7 +6,6 @@ from urllib.parse import urlencode, urlsplit
 import attrs
 import msgspec
 
-from brisvox.net._checks import is_retryable
 from brisvox.providers.local._endpoint_http import read_some
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ class ModelFacts:
 
 
 class NotReady(Exception):
-    """The server is loading its model, or is busy."""
+    """The server is loading its model, or is not up yet behind its proxy."""
 
 
 class _TemplateCaps(msgspec.Struct):
@@ -64,7 +63,7 @@ async def ask_about_model(client: "httpx2.AsyncClient", url: str, model: str | N
 
 async def _fetch(client: "httpx2.AsyncClient", method: str, url: str, body: object, shape: type[T]) -> T | None:
     async with client.stream(method, url, json=body) as response:
-        if is_retryable(response.status_code):
+        if response.status_code in (502, 503):
             raise NotReady
         if response.status_code != 200:
             return None
