@@ -6,7 +6,18 @@ import pytest
 import trio
 from hypothesis import given, settings, strategies as st
 
-from brisvox import Agent, AgentTurn, CallerTurn, ConfigError, ProviderError, ToolUse, end_call, open_call, tool
+from brisvox import (
+    Agent,
+    AgentTurn,
+    CallerTurn,
+    ConfigError,
+    ProviderConnected,
+    ProviderError,
+    ToolUse,
+    end_call,
+    open_call,
+    tool,
+)
 from brisvox._cli.loading import make_provider
 from brisvox._types import commands, signals
 from brisvox._types.tools import ToolAnswer, ToolSpec
@@ -318,3 +329,21 @@ async def test_an_unusable_proxy_fails_the_answer_and_leaves_the_call_free_to_fa
 
     with pytest.raises(ProviderError, match="the proxy named in the environment"):
         await chat.respond(HELLO, len)
+
+
+async def test_a_greeting_is_asked_for_without_end_call_and_again_after_a_rate_limits_wait():
+    caller, events = ScriptedCaller(), []
+    caller.watchers.append(events.append)
+    agent = Agent("Help.", [end_call], greeting="Greet.")
+    async with (
+        chat_server(error(429, "slow down", [("Retry-After", "1")]), words("Hi.")) as server,
+        open_call(caller, agent, local(ChatEndpoint(server.url))),
+    ):
+        await until(lambda: server.requests)
+        refused = trio.current_time()
+        await caller.wait_for_speech()
+        waited = trio.current_time() - refused
+
+    assert waited > 0.95
+    assert ["tools" in request for request in server.requests] == [False, False]
+    assert sum(isinstance(event, ProviderConnected) for event in events) == 1
