@@ -44,17 +44,23 @@ class Parent:
             inherited.set_inheritable(False)  # a tool's subprocess must not keep the port open
         return cls(sockets[0], Listeners(*sockets[1:])) if sockets else None
 
-    async def wait_for_stop(self, stop: Callable[[], None]) -> None:
+    async def wait_for_stop(self) -> None:
         with suppress(trio.BrokenResourceError):
             await self._stream.receive_some()
-        stop()
 
     async def report_regularly(self, samples: Callable[[], Samples]) -> None:
         while True:
             await self.report(samples())
             await trio.sleep(REPORT_INTERVAL)
 
-    async def report(self, samples: Samples) -> None:
+    async def report_last(self, samples: Samples) -> None:
+        """Also tell the parent that silence from now on is that of a process which is exiting."""
+        await self.report(samples)
         with suppress(trio.BrokenResourceError):
+            async with self._sending:
+                await self._stream.send_eof()
+
+    async def report(self, samples: Samples) -> None:
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
             async with self._sending:
                 await self._stream.send_all(msgspec.json.encode(samples) + b"\n")

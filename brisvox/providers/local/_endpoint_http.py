@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from brisvox.errors import ProviderError
+from brisvox.net._http_client import with_own_lookups
 from brisvox.net._tls import tls_context
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def new_client(url: str, headers: Mapping[str, str]) -> "httpx2.AsyncClient":
     import httpx2
 
     try:
-        return httpx2.AsyncClient(
+        client = httpx2.AsyncClient(
             headers=headers,
             verify=tls_context("https"),
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
@@ -40,6 +41,7 @@ def new_client(url: str, headers: Mapping[str, str]) -> "httpx2.AsyncClient":
     except (ImportError, ValueError, httpx2.InvalidURL):
         problem = "the proxy named in the environment cannot be used to reach the chat endpoint"
         raise ProviderError(problem, permanent=True) from None
+    return with_own_lookups(client)
 
 
 async def read_some(response: "httpx2.Response") -> bytes:
