@@ -47,8 +47,7 @@ def make_provider(
         raise ConfigError(f"the provider {name} has no option {', '.join(unknown)}: it has {', '.join(sorted(known))}")
     if url:
         keywords["url"] = url
-    if name != "local":  # a chat endpoint may always be http://
-        keywords["allow_plaintext"] = allow_plaintext
+    keywords["allow_plaintext"] = allow_plaintext
     try:
         provider: Provider = build(*([model] if model else []), **keywords)
     except TypeError:

@@ -23,6 +23,7 @@ from brisvox.server._browser import new_token
 from brisvox.server._core import Server
 from brisvox.server._options import Credentials
 from brisvox.server._ports import open_listeners
+from brisvox.server._spent import open_shared_memory
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,7 +69,7 @@ async def _serve_as_worker(parent: Parent, handler: AgentHandler, settings: Sett
     async with open_plain_nursery() as nursery:
         nursery.start_soon(stop_with_parent)
         await handler.prepare()
-        server = Server(handler, settings.server, credentials, parent.listeners, shared=True)
+        server = Server(handler, settings.server, credentials, parent.listeners, shared=True, spent=parent.spent)
         await nursery.start(drain_on_signals, partial(nursery.start_soon, server.drain))
         nursery.start_soon(tune_gc, server)
         nursery.start_soon(parent.report_regularly, server.samples)
@@ -81,8 +82,8 @@ async def _supervise(argv: list[str], settings: Settings, credentials: Credentia
     from brisvox._cli.supervisor import Supervisor
 
     token = credentials.browser_token or new_token()
-    with open_listeners(settings.server) as listeners:
-        supervisor = Supervisor(argv, listeners, token, settings)
+    with open_listeners(settings.server) as listeners, open_shared_memory() as spent:
+        supervisor = Supervisor(argv, listeners, token, settings, spent.fileno())
         async with open_plain_nursery() as nursery:
             await nursery.start(obey_signals, supervisor.drain, supervisor.stop)
             ready = partial(announce, settings.server, credentials, listeners, token)

@@ -21,6 +21,7 @@ from brisvox.server._options import Credentials, ServeKeywords, ServerOptions
 from brisvox.server._ports import Listeners, local_url, open_listeners, port_of
 from brisvox.server._routes import Routes, TransportOpener
 from brisvox.server._shutdown import Shutdown
+from brisvox.server._spent import SpentWebhooks
 from brisvox.transports import AudioSocketTransport
 from brisvox.transports._limits import MAX_MESSAGE
 
@@ -78,6 +79,7 @@ class Server:
         listeners: Listeners,
         *,
         shared: bool = False,
+        spent: SpentWebhooks | None = None,
     ) -> None:
         self._options = options
         self._listeners = listeners
@@ -86,7 +88,7 @@ class Server:
         self._refusals = RefusalLog()
         self._handler_runner = HandlerRunner(handler, self._metrics, tracing=options.tracing)
         self._admission = Admission(call_limit(options), options.max_lag)
-        self._routes = Routes(options, credentials, self._admission)
+        self._routes = Routes(options, credentials, self._admission, spent)
         self._acceptor = Acceptor(options.max_handshakes, options.handshake_timeout, self._refused, self._should_defer)
         self._shutdown = Shutdown()
         self._stopped = trio.Event()
