@@ -20,7 +20,8 @@ class ProviderCapabilities:
         output_formats: The audio that it can make, best first.
         any_input_rate: It also takes PCM16 at the caller's own rate.
         server_vad: It decides turns. If not, the engine listens locally, and sends ``StartTurn`` and ``CommitTurn``.
-        truncation: It takes ``Truncate``, and forgets what the caller did not hear.
+        truncation: It takes ``Truncate``, and forgets what the caller did not hear. If not, it is told in a note.
+        may_ignore_truncation: It takes ``Truncate``, perhaps with no effect, so it gets that note as well.
         reconfigure: It takes ``Reconfigure``. If not, the engine replaces the session when the agent changes.
         may_decline: A completed response with no output may be the model's choice. It is retried only if the caller
             is owed an answer.
@@ -34,6 +35,7 @@ class ProviderCapabilities:
     any_input_rate: bool = False
     server_vad: bool = True
     truncation: bool = False
+    may_ignore_truncation: bool = False
     reconfigure: bool = False
     may_decline: bool = False
     transcribes: bool = False

@@ -48,10 +48,7 @@ def said(entries, kind):
 
 
 @pytest.mark.parametrize("model", MODELS)
-async def test_a_greeting_a_tool_with_arguments_and_a_new_session(autojump_clock, request, turns, model):
-    if turns == "server" and "2.5" in model:
-        reason = "where no end of speech is reported, the engine replays the end of an answered turn"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+async def test_a_greeting_a_tool_with_arguments_and_a_new_session(autojump_clock, turns, model):
     fake = FakeGemini(["Hello.", ("Wait.", CallTool("book", {"guests": 2})), Say("Done.", delay=1), "Yes."])
     async with calling(fake, turns, greeting="Greet.", model=model, reconfigure=True) as (call, caller):
         assert await caller.hear() == "Hello."

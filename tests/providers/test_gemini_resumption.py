@@ -110,4 +110,5 @@ async def test_a_session_at_its_limit_is_replaced_with_nothing_forgotten(autojum
 
     assert said(fake.session.conversation, AgentTurn) == ["Booked.", "Yes."]
     assert str(fake.session.conversation).count("table for 2") == 1
+    assert ([bool(handle_of(session)) for session in fake.sessions], fake.refusals) == ([False, True], [])
     assert await events_of(call, Problem) == []

@@ -166,7 +166,22 @@ async def test_a_slow_server_that_only_pretends_to_take_g711_holds_a_call(autoju
 )
 def test_g711_and_truncation_need_a_vendors_host_or_a_request(options, trusted):
     can = OpenAIRealtime(api_key=KEY, **options).capabilities
-    assert (can.input_for(MULAW), can.truncation) == (MULAW if trusted else PCM_24K, trusted)
+    assert (can.input_for(MULAW), can.may_ignore_truncation) == (MULAW if trusted else PCM_24K, not trusted)
+
+
+@pytest.mark.parametrize("ignores", [False, True])
+async def test_an_unknown_server_learns_what_was_heard_whether_or_not_it_truncates(autojump_clock, ignores):
+    fake = FakeRealtime([Say("one two three four five", seconds=10), "Stopped."])
+    fake.ignores_truncation = ignores
+    async with calling(OpenAIRealtime(url=LOOPBACK, api_key="none", dial=fake.dial)) as (_, caller, problems):
+        await caller.say("Count")
+        await caller.wait_for_speech()
+        await trio.sleep(3.3)
+        await caller.say("Stop")
+        await trio.sleep(5)
+
+    known = str(fake.session.conversation)
+    assert ('heard only this much: "one two"' in known, "five" in known, problems) == (True, ignores, [])
 
 
 async def test_loopback_needs_no_key_and_gets_the_environments_only_on_request(vendor, monkeypatch):

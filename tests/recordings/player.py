@@ -21,10 +21,10 @@ _PAUSE = 0.01  # between messages whose times were not recorded
 _PATIENCE = 5.0
 _PROVIDERS = {
     "openai": providers.OpenAIRealtime,
-    "azure": getattr(providers, "AzureRealtime", providers.OpenAIRealtime),
-    "xai": getattr(providers, "XaiRealtime", providers.OpenAIRealtime),
+    "azure": providers.AzureRealtime,
+    "xai": providers.XaiRealtime,
     "gemini": providers.GeminiLive,
-    "vertex": getattr(providers, "VertexLive", providers.GeminiLive),
+    "vertex": providers.VertexLive,
 }
 
 

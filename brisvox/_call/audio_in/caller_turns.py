@@ -84,6 +84,7 @@ class CallerTurns:
             return False
         if all(turn.committed for turn in self._open):  # some providers report no start
             self.started(now)
+            self.stopped()
         turn = next(turn for turn in self._open if not turn.committed)
         turn.commit()
         self._by_item[item_id] = turn

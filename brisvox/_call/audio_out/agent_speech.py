@@ -225,9 +225,10 @@ class AgentSpeech:
         heard = utterance.heard or 0.0
         if utterance.item_id is None:
             return
-        if self._session.capabilities.truncation:
+        can = self._session.capabilities
+        if can.truncation:
             self._session.send(Truncate(utterance.item_id, heard, text))
-        elif heard < utterance.generated - _TOO_SHORT_TO_MISS:
+        if (can.may_ignore_truncation or not can.truncation) and heard < utterance.generated - _TOO_SHORT_TO_MISS:
             self._corrections.append(_correction(text, heard))
 
     def _count_dropped(self, seconds: float) -> None:

@@ -141,6 +141,8 @@ class Responder:
         announced = self._tools.send_answers(round.answers, now)
         if round.follow_up == "reply":
             self._succeeded()
+        if not round.answers and self._activity.between_turns:  # all were withdrawn, and not for a turn of the caller's
+            self._responses.expect(now)
         if round.follow_up == "nothing" or greeting_follows or (announced and self._state.closing):
             return
         request = ResponseRequest(tools=round.follow_up == "reply")

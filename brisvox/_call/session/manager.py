@@ -92,9 +92,13 @@ class SessionManager:
         upcoming = self._next
         if current and current.works and self._fallback.wants_retry and moment > Moment.RESPONDING:
             self._retry_history(current, now)
-        elif upcoming is None:
-            if now < self._open_at():
+        elif upcoming is None and now < self._open_at():
+            return False
+        elif upcoming is None and current and self._will_resume:
+            if moment < _moment_needed(current.lifetime, now):
                 return False
+            self._rotate(current, current.provider, now - self._open_at())
+        elif upcoming is None:
             self._open(now)
         elif upcoming.session is None:
             if now < upcoming.opened_at + self._options.connect_timeout:
@@ -103,7 +107,7 @@ class SessionManager:
         elif current is None:
             self._adopt(upcoming, upcoming.session, now)
         elif moment >= _moment_needed(current.lifetime, now):
-            self._rotate(current, upcoming, now)
+            self._rotate(current, upcoming.provider, now - upcoming.ready_at)
         else:
             return False
         return True
@@ -211,11 +215,18 @@ class SessionManager:
     def _settled_at(self) -> float:
         return self._current.serving_since + EARLY if self._current and self._recovery.in_trouble else inf
 
+    @property
+    def _will_resume(self) -> bool:
+        """A service refuses to resume a session that is still open, so then no replacement is opened in advance."""
+        return self._resumption is not None and self._wanted is None
+
     def _step_due(self, now: float) -> float:
-        if self._next is None:
+        if self._next is None and now < self._open_at():
             return self._open_at()
-        if self._next.session is None or self._current is None:
+        if self._next is not None and (self._next.session is None or self._current is None):
             return self._next.opened_at + self._options.connect_timeout
+        if self._current is None:
+            return now
         return min(now + _RECHECK, self._current.lifetime.forced_at)  # no input says that the caller has gone quiet
 
     def _open_at(self) -> float:
@@ -234,12 +245,12 @@ class SessionManager:
         self._next = Attempt(provider, config, now, lifetime, resumed_from)
         self._connect(self._next)
 
-    def _rotate(self, current: Attempt, upcoming: Attempt, now: float) -> None:
-        """Only drops the old session. The new one is adopted in the next step, once ``SessionLost`` is handled."""
-        self._why = "rotation" if upcoming.provider is current.provider else "failover"
+    def _rotate(self, current: Attempt, to: Provider, waited: float) -> None:
+        """Only drops the old session. The new one follows in the next step, once ``SessionLost`` is handled."""
+        self._why = "rotation" if to is current.provider else "failover"
         self._fallback.record_survival()
         self._reporter.count("rotations")
-        self._reporter.count("rotations_deferred", now - upcoming.ready_at >= _RECHECK / 2)
+        self._reporter.count("rotations_deferred", waited >= _RECHECK / 2)
         self._drop_current()
 
     def _adopt(self, attempt: Attempt, session: Session, now: float) -> None:

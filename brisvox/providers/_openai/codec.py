@@ -37,6 +37,7 @@ class RealtimeCodec(Codec):
         tools: tuple[ToolSpec, ...] = (),
         plain_setup: Json | None = None,
         key_source: str = "OPENAI_API_KEY",
+        relies_on_truncation: bool = True,
     ) -> None:
         super().__init__(secrets)
         self._instructions = instructions
@@ -45,7 +46,7 @@ class RealtimeCodec(Codec):
         self._plain_setup = plain_setup
         self._serial = itertools.count(1)
         self._requests = RequestMatcher()
-        self._truncations = TruncationWatch()
+        self._truncations = TruncationWatch(relies_on_truncation)
         self._active: str | None = None
         self._has_words = False  # the active response has begun to speak
         self._reset_wait = 0.0  # what the service last said about its rate limits

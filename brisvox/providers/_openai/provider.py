@@ -45,7 +45,8 @@ class OpenAIRealtime(SocketProvider):
       reasoning: "none", "minimal", "low", "medium", "high" or "xhigh". By default a gpt-realtime-2 model at a vendor's
         own host is asked for "none", so that it answers without a preamble, and other models are asked for nothing.
       g711: whether the server takes phone audio as it is. By default, only a vendor's own host does.
-      truncation: whether the server can forget audio that the caller did not hear. The default is as for ``g711``.
+      truncation: whether the server can forget audio that the caller did not hear. By default a vendor's own host
+        can, and any other is both asked to and told in a note.
       response_timeout: the seconds that a response may show no progress. Default 8 at a vendor's host, else 30.
       session_limit: the engine replaces a session before it is this many seconds old. Default 3600; None is no limit.
 
@@ -109,12 +110,17 @@ class OpenAIRealtime(SocketProvider):
             input_formats=formats,
             output_formats=formats,
             server_vad=self.turn_detection != "manual",
-            truncation=self._at_vendor if self.truncation is None else self.truncation,
+            truncation=self.truncation is not False,
+            may_ignore_truncation=self._doubts_truncation,
             reconfigure=True,
             transcribes=bool(self.transcription),
             session_limit=self.session_limit,
             response_timeout=self.response_timeout or (_VENDOR_TIMEOUT if self._at_vendor else _OTHER_TIMEOUT),
         )
+
+    @property
+    def _doubts_truncation(self) -> bool:
+        return self.truncation is None and not self._at_vendor
 
     @property
     def _language_codes(self) -> list[str]:
@@ -141,7 +147,12 @@ class OpenAIRealtime(SocketProvider):
         """A codec for the Realtime protocol."""
         plain_setup = self._setup(config, None) if self._default_effort else None
         return self._codec_type(
-            config.instructions, secrets, tools=config.tools, plain_setup=plain_setup, key_source=self._key_source
+            config.instructions,
+            secrets,
+            tools=config.tools,
+            plain_setup=plain_setup,
+            key_source=self._key_source,
+            relies_on_truncation=not self._doubts_truncation,
         )
 
     def setup_message(self, config: SessionConfig) -> Json:

@@ -4,8 +4,8 @@
 class TruncationWatch:
     """A server works in order. So one that answers a later request, but not the truncation, has ignored it."""
 
-    def __init__(self) -> None:
-        self._settled = False  # the server has answered a truncation, or has been reported
+    def __init__(self, matters: bool) -> None:
+        self._settled = not matters  # also once the server has answered a truncation, or has been reported
         self._waiting = False
         self._later_request: int | None = None
         self._passed_over = False
