@@ -2,7 +2,7 @@ import pytest
 
 from brisvox import testing
 
-pytest.register_assert_rewrite("tests.doc_drivers")
+pytest.register_assert_rewrite("tests.doc_drivers", "tests.live.checks")
 
 
 @pytest.fixture(params=["ScriptedProvider", "FakeRealtime", "FakeGemini"])

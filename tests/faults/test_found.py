@@ -137,3 +137,23 @@ def test_silence_that_is_filled_in_late_does_not_put_off_the_waiting_sound():
     steps = (Step("speak"), Step("speak"), Step("hang_connect", after="response"), Step("speak", after="response"))
 
     check_scenario(Scenario(turns="manual", steps=steps, answers=(Answer(delay=0.1),), suppress_silence=True), HOST)
+
+
+def test_a_pin_that_was_typed_ahead_is_not_let_out_when_the_call_is_cancelled():
+    steps = (Step("ask_pin", wait=0.5, size=0.1), Step("cancel", wait=0.5))
+
+    for seed in range(6):
+        check_scenario(Scenario(steps=steps, answers=(Answer(words=14),), seed=seed), HOST)
+
+
+def test_a_response_is_still_due_when_a_prompt_has_withdrawn_the_tool_calls():
+    slow = Answer(words=0, uses=(Use("look_up", {"dish": "soup"}, takes=1.5),), delay=0.1)
+    steps = (Step("type", wait=0.21), Step("mute", wait=0.17), Step("note", wait=30))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, answers=(slow, Answer(delay=0.5)), latency=0.1), HOST)
+
+
+def test_the_end_of_a_stalled_answer_does_not_count_as_speech():
+    steps = (Step("transfer_fails", wait=2.0, size=2.5), Step("mute", wait=0.171), Step("go_deaf", wait=2.0, size=12.0))
+
+    check_scenario(Scenario(steps=steps, answers=(Answer(), Answer(words=4, delay=0.1, speed=1.5))), HOST)

@@ -43,6 +43,8 @@ class KeyInput:
 
     hide_tones_until: float = attrs.field(init=False, default=-inf)
     """Until when a key might be part of a secret. It is read for every frame."""
+    _awaited_until: float = attrs.field(init=False, default=-inf)
+    """When the application last stopped waiting for a prompt. ``inf`` while it waits."""
 
     def press(self, key: str, now: float) -> None:
         self._presence.confirm()
@@ -64,6 +66,7 @@ class KeyInput:
 
     def advance(self, now: float) -> bool:
         """A rule. Returns whether it did anything."""
+        self._awaited_until = inf if self._prompts.awaited else min(self._awaited_until, now)
         if self._digits.claimed or self._prompts.awaited or self._tool_may_collect() or self._agent.reads_keypad:
             self.hide_tones_until = inf
         elif self.hide_tones_until == inf:
@@ -95,7 +98,7 @@ class KeyInput:
             return inf
         if self._agent.has_tools and not self._state.caller_quiet:
             return self._state.speaking_since + _LONGEST_SPEECH
-        return self._prompts.awaited_ended_at + _APPLICATION_TIME
+        return self._awaited_until + _APPLICATION_TIME
 
     def _should_stop_prompt(self) -> bool:
         """Keys for the model interrupt, unless that would also cancel the tool call that is about to collect them."""

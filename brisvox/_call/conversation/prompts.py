@@ -14,8 +14,6 @@ class PromptQueue:
         self._current: Prompt | None = None
         self.heard_at = -inf
         """When a prompt last played to its end."""
-        self.awaited_ended_at = -inf
-        """When the application was last told the outcome of one."""
         self._heard_before = 0  # the count of utterances heard, when the current prompt began
 
     @property
@@ -73,8 +71,6 @@ class PromptQueue:
         self._current.finish(outcome if self._speech.utterances_heard > self._heard_before else "unspoken")
         if self._current.outcome == "heard":
             self.heard_at = now
-        if self._current.awaited:
-            self.awaited_ended_at = now
         self._current = None
         return True
 
