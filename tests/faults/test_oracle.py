@@ -5,11 +5,23 @@ import pytest
 import trio
 
 from brisvox import CallerStarted
+from brisvox._call.audio_in import ignored_speech
 from brisvox._call.audio_out import agent_speech, playout, pump, utterance
 from brisvox._call.audio_out.words import Cut
-from brisvox._call.conversation import responses, state, steering, tool_bridge, turn_taking
+from brisvox._call.conversation import (
+    false_interruptions,
+    key_input,
+    responses,
+    state,
+    steering,
+    tool_bridge,
+    turn_taking,
+    waiting,
+)
+from brisvox._call.session import recovery
 from brisvox._call.shared import history
 from brisvox._types.commands import AnswerTools, CommitTurn
+from brisvox._types.trimming import Fitted
 from brisvox.providers._openai.codec import RealtimeCodec
 from brisvox.testing import ScriptedCaller
 from brisvox.testing.faults import Answer, BrokenPromise, Scenario, Step, Use, check_scenario
@@ -22,7 +34,15 @@ REPEAT = Scenario(steps=(Step("speak", wait=0.2),), answers=(BOOK, BOOK))
 SLOW = Scenario(answers=(BOOK,))
 TOO_SLOW = Scenario(answers=(Answer(words=0, uses=(Use("book", {"guests": 2}, takes=20.0),)),))
 LEAVE = Scenario(steps=(Step("leave", wait=0.2),), answers=(BOOK,))
+WAIT = Step("note", wait=60)
+DEAF = Scenario(
+    services=("openai", "gemini"), steps=(Step("go_deaf", wait=1.0, size=90.0), Step("insist", size=9.0), WAIT)
+)
+OUTAGE = Scenario(steps=(Step("announced_outage", wait=1.0, size=12.0), Step("speak", wait=1.0)))
+COUGH = Scenario(services=("gemini",), steps=(Step("cough", wait=0.5), WAIT), answers=(Answer(words=14),))
+TYPE_AHEAD = Scenario(steps=(Step("ask_pin", wait=1.0, size=0.1),), answers=(Answer(), Answer(words=14)))
 ENCODE = RealtimeCodec.encode
+FAILED = recovery.Recovery.failed
 
 
 def nothing(*args, **kwargs):
@@ -31,6 +51,10 @@ def nothing(*args, **kwargs):
 
 def sending(kind, times):
     return lambda self, command: ENCODE(self, command) * (times if isinstance(command, kind) else 1)
+
+
+def ignoring_waits(self, now, **how):
+    return FAILED(self, now, **how | {"retry_after": 0.0})
 
 
 async def close_and_linger(self):
@@ -58,6 +82,26 @@ BREAKAGES = {
         responses.ResponseTracker,
         "record_failure",
         nothing,
+    ),
+    "no waiting sound": ("dead_air", OUTAGE, waiting.WaitingSound, "_is_owed", nothing),
+    "deafness not noticed": ("unanswered", DEAF, ignored_speech.IgnoredSpeechDetector, "suspects", False),
+    "cough ends the answer": ("unanswered", COUGH, false_interruptions.FalseInterruptions, "remember", nothing),
+    "no closing tone": (
+        "silent_hang_up",
+        Scenario(steps=(Step("lose_account", wait=6.0),)),
+        steering.Steering,
+        "_had_last_words",
+        lambda self: True,
+    ),
+    "keys not held": ("keypad", TYPE_AHEAD, key_input.KeyInput, "_held_until", lambda self: 0.0),
+    "stated wait ignored": ("retries", OUTAGE, recovery.Recovery, "failed", ignoring_waits),
+    "gives up early": ("ending", OUTAGE, recovery.Recovery, "failed", lambda *_, **__: recovery.Step.GIVE_UP),
+    "oldest entries shed": (
+        "seeds",
+        Scenario(long_history=True, steps=(Step("drop", wait=1.0),)),
+        history,
+        "fit_history",
+        lambda entries, *_: Fitted(tuple(entries[-128:]), 0),
     ),
     "hang-up forgotten": (
         "closing",
