@@ -287,6 +287,7 @@ def build_parts(
         levels=levels,
         ignored_speech=ignored_speech,
         digits=digits,
+        responses=responses,
         runner=runner,
         agent=agent,
         reporter=reporter,

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from brisvox import ProviderError, open_call
+from brisvox import CallerStarted, ProviderError, open_call
 from brisvox._tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller, ScriptedProvider
 from brisvox.testing.faults import QUICK_DEADLINES, Answer, Scenario, Step, Use, check_scenario
@@ -157,3 +157,17 @@ def test_the_end_of_a_stalled_answer_does_not_count_as_speech():
     steps = (Step("transfer_fails", wait=2.0, size=2.5), Step("mute", wait=0.171), Step("go_deaf", wait=2.0, size=12.0))
 
     check_scenario(Scenario(steps=steps, answers=(Answer(), Answer(words=4, delay=0.1, speed=1.5))), HOST)
+
+
+def test_a_repeated_interrupted_from_gemini_is_not_the_caller_speaking():
+    steps = (Step("duplicate", wait=1.0), Step("hang_responses", size=20.0), Step("speak"))
+
+    call = check_scenario(Scenario(services=("gemini", "openai"), steps=steps), HOST)
+
+    assert sum(isinstance(event, CallerStarted) for event in call.events) == len(call.turns)
+
+
+def test_a_caller_who_speaks_instead_of_typing_gets_the_waiting_sound():
+    steps = (Step("ask_pin", wait=1.0, size=15.0), Step("outage", wait=1.0, size=12.0), Step("speak"))
+
+    assert check_scenario(Scenario(steps=steps), HOST).caller.sounds

@@ -52,6 +52,10 @@ class AgentSpeech:
         return self._pump.sound_ends_at
 
     @property
+    def sound_sent_at(self) -> float:
+        return self._pump.sound_sent_at
+
+    @property
     def ahead_of_session(self) -> bool:
         """Something is playing that the current session will learn of only once it has been heard."""
         return any(utterance.item_id is None for utterance in self._pump.utterances)

@@ -66,6 +66,8 @@ class Pump:
         """When more audio can go."""
         self.deadline = inf
         """When ``advance`` must next run."""
+        self.sound_sent_at = -inf
+        """When the transport last took some of a sound."""
         self._transport = transport
         self._capabilities = transport.capabilities
         self._format = self._capabilities.output_format
@@ -205,6 +207,7 @@ class Pump:
             if audio := sound.take(self._sound_chunk):
                 at = self._playout.add_sound(self._format.seconds(len(audio)), now)
                 self._sound_sent_until = self._playout.dry_at
+                self.sound_sent_at = now
                 self._transport.send_sound(audio)
                 for tap in self._taps:
                     tap.played(audio, at)

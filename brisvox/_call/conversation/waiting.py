@@ -10,6 +10,7 @@ from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.audio_out.tones import waiting_sound
 from brisvox._call.conversation.activity import Activity
 from brisvox._call.conversation.keypad import DigitGroups
+from brisvox._call.conversation.responses import ResponseTracker
 from brisvox._call.conversation.state import ConversationState
 from brisvox._call.shared.current_agent import CurrentAgent
 from brisvox._call.shared.reporter import Reporter
@@ -17,8 +18,9 @@ from brisvox._types.agent import Waiting
 from brisvox.audio import AudioFormat
 from brisvox.tools._runner import ToolRunner
 
-# A wait this long is one that the caller notices. If they speak again and wait again, the sound comes after this long.
-_NOTICED = 1.5
+_NOTICED = 1.5  # a wait this long is one that the caller notices
+# Waits add up, though the caller speaks in between. So the sound comes sooner in the second, and sooner in the third.
+_LATER_WAITS = (inf, _NOTICED, 0.5)
 _SEAMLESS = 0.05  # a repeat with no pause is started this long before the last one ends
 
 
@@ -30,27 +32,34 @@ class WaitingSound:
     _levels: LevelTracker
     _ignored_speech: IgnoredSpeechDetector
     _digits: DigitGroups
+    _responses: ResponseTracker
     _runner: ToolRunner
     _agent: CurrentAgent
     _reporter: Reporter
     _format: AudioFormat
 
     _owed_since: float = attrs.field(init=False, default=inf)
-    _noticed_at: float = attrs.field(init=False, default=inf)
-    """When a wait was first long enough to notice, since the agent last spoke."""
+    _noticed_at: float = attrs.field(init=False, default=-inf)
+    """When a wait last became long enough to notice."""
+    _waits: int = attrs.field(init=False, default=0)
+    """How many have, since the agent last spoke. Once the sound has been sent, they count as one."""
 
     def play(self, now: float) -> bool:
         """A rule. Returns whether it did anything."""
         waiting = self._agent.waiting
         if waiting is None or not self._is_owed():
-            self._owed_since = self._noticed_at = inf
+            self._owed_since = inf
+            self._waits = 0
             self._speech.stop_sound()
             return False
         self._owed_since = min(self._owed_since, now)
         if self._speech.ends_at > self._noticed_at:
-            self._noticed_at = inf
-        if now >= self._silent_since() + _NOTICED:
-            self._noticed_at = min(self._noticed_at, now)
+            self._waits = 0
+        elif self._speech.sound_sent_at >= self._noticed_at:
+            self._waits = min(self._waits, 1)
+        if now >= self._notice_at():
+            self._noticed_at = now
+            self._waits += 1
         if now < self._due(waiting):
             return False
         self._reporter.count("waiting_sounds")
@@ -60,13 +69,12 @@ class WaitingSound:
     def deadline(self, now: float) -> float:
         if (waiting := self._agent.waiting) is None or self._owed_since == inf:
             return inf
-        notice_at = self._silent_since() + _NOTICED if self._noticed_at == inf else inf
         # Speech can stop a long sound without waking the watchdog, so it looks again in time to start another.
-        return min(self._due(waiting), notice_at, now + waiting.after)
+        return min(self._due(waiting), self._notice_at(), now + waiting.after)
 
     def _is_owed(self) -> bool:
-        if self._digits.collecting:  # it is the caller's move
-            return False
+        if self._digits.collecting:  # it is the caller's move, unless they have spoken instead
+            return self._responses.wanted or self._ignored_speech.suspects or not self._state.caller_quiet
         return not self._activity.idle or self._ignored_speech.suspects or self._runner.working or self._state.closing
 
     def _silent_since(self) -> float:
@@ -76,8 +84,12 @@ class WaitingSound:
             caller = min(caller, self._state.spoke_until)  # what has been heard since is only noise
         return max(caller, self._speech.ends_at, self._owed_since)
 
+    def _notice_at(self) -> float:
+        silent_since = self._silent_since()
+        return silent_since + _NOTICED if silent_since > self._noticed_at else inf
+
     def _due(self, waiting: Waiting) -> float:
         silent_since = self._silent_since()
-        has_waited_before = silent_since > self._noticed_at
-        first = silent_since + (min(waiting.after, _NOTICED) if has_waited_before else waiting.after)
+        earlier_waits = self._waits if silent_since > self._noticed_at else max(0, self._waits - 1)
+        first = silent_since + min(waiting.after, _LATER_WAITS[min(earlier_waits, len(_LATER_WAITS) - 1)])
         return max(first, self._speech.sound_ends_at + (waiting.pause or -_SEAMLESS))

@@ -174,6 +174,8 @@ class ResponseTracker:
         self._state.apply(Event.GENERATION_ENDED)
 
     def interrupted(self) -> None:
+        if self._state.interrupter is Interrupter.NOBODY:
+            return
         self._flush_held_text()
         if self._state.interrupter is Interrupter.CALLER:
             self._caller.start_inferred()

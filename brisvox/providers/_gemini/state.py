@@ -153,6 +153,7 @@ _EXPECTED = {
 class Interrupter(Enum):
     CALLER = auto()  # the next ``interrupted`` is a barge-in
     OUR_TEXT = auto()  # we sent text that may cut off an answer, so the next one is not
+    NOBODY = auto()  # the model turn has been cut off already, so another is a repeat
 
 
 _INTERRUPTER = {
@@ -162,7 +163,9 @@ _INTERRUPTER = {
     Event.UNCERTAIN_ANSWER_BEGAN: _always(Interrupter.OUR_TEXT),
     Event.CALLER_STARTED: _always(Interrupter.CALLER),
     Event.ANSWER_BEGAN: _always(Interrupter.CALLER),
-    Event.INTERRUPTED: _always(Interrupter.CALLER),
+    Event.INTERRUPTED: _always(Interrupter.NOBODY),
+    Event.UNWANTED_ANSWER_BEGAN: {Interrupter.NOBODY: Interrupter.CALLER},
+    Event.MODEL_TURN_ENDED: {Interrupter.NOBODY: Interrupter.CALLER},
     Event.SETTLED: _always(Interrupter.CALLER),
 }
 

@@ -238,6 +238,7 @@ class ApplicationActor:
         self, agent: Agent, caller: CallerActor, doubles: Doubles, timers: Timers, block: trio.CancelScope
     ) -> None:
         self.collected: list[str] = []
+        self.collected_at = inf
         self.collecting = False
         self._agent = agent
         self._caller = caller
@@ -286,6 +287,7 @@ class ApplicationActor:
         self.collecting = False
         if call.report.end_reason is None:
             self.collected.append(digits)
+            self.collected_at = trio.current_time()
 
 
 async def _unless_refused(request: Callable[[], Awaitable[object]]) -> None:

@@ -70,6 +70,8 @@ class PlayedUtterance:
     first_run: str = ""
     """What played before any cough stopped it."""
     runs: int = 0
+    doubt: float = 0.0
+    """The seconds of ``played`` that may instead be a repeat, where a short run fits the words in two places."""
 
     @property
     def seconds(self) -> float:
@@ -79,11 +81,12 @@ class PlayedUtterance:
         """A later run should go on from about where the last one stopped."""
         text = "".join(character for _, character in run)
         starts = range(len(self.played) + may_skip, -1, -1)
-        start = next((start for start in starts if self.made.text.startswith(text, start)), None)
-        if start is None or not may_skip:
+        fits = [start for start in starts if self.made.text.startswith(text, start)]
+        if not (fits and may_skip):
             self.played += text
         else:
-            self.played = self.made.text[: max(len(self.played), start + len(text))]
+            self.doubt += len(text) * LETTER if self.runs and len(fits) > 1 else 0.0
+            self.played = self.made.text[: max(len(self.played), fits[0] + len(text))]
         self.first_run = self.first_run if self.runs else text
         self.times += [at for at, _ in run]
         self.runs += 1
@@ -102,6 +105,7 @@ class Evidence:
     coughs: list[Span]
     keys: list[tuple[float, str]]
     collected: list[str]
+    collected_at: float
     doubles: Doubles
     caller: CarrierCaller
     wires: list[Wire]
@@ -165,8 +169,9 @@ class Evidence:
         runs: list[tuple[str, list[tuple[float, str]]]] = []
         tag = ""
         previous = -inf
+        cuts = [*self.interruptions, *(sound.end for sound in self.wordless)]
         for index, (at, character) in enumerate(self.played):
-            stopped = at - previous > 0.25 and any(previous - self.too_much <= cut <= at for cut in self.interruptions)
+            stopped = at - previous > 0.25 and any(previous - self.too_much <= cut <= at for cut in cuts)
             ahead = "".join(character for time, character in self.played[index : index + 2] if time < at + 0.25)
             named = ahead.lstrip()[:1] if stopped else character
             if stopped or (named in TAGS and named != tag):

@@ -125,7 +125,7 @@ def _agent_words(call: Evidence, holder: str, texts: list[str], due: list[Played
         known = utterance.made.answer.transcript != "last" or (
             utterance.times and utterance.item.text_arrived < utterance.times[len(utterance.first_run) - 1]
         )
-        if known and len(text) * LETTER < utterance.seconds - call.too_little - _WORD:
+        if known and len(text) * LETTER < utterance.seconds - utterance.doubt - call.too_little - _WORD:
             yield f"{holder} has {text!r}, but {utterance.played!r} played"
 
 

@@ -134,6 +134,7 @@ def retries(call: Evidence) -> Iterator[str]:
             continue
         connects = [at for at in call.connects[fault.service] if fault.start <= at < fault.end - 1e-6]
         wires = [wire for wire in call.wires if wire.service == fault.service]
+        connects = connects[sum(wire.session.opened_at == fault.start for wire in wires) :]  # these came just before
         requests = [at for wire in wires for at in wire.requests if fault.start <= at < fault.end - 1e-6]
         # A hand-off, a dropped session or a refusal that named no wait may each cost one attempt more.
         allowance = len(call.steps) + sum(made.scripted for made in call.doubles.made) // 2

@@ -67,6 +67,7 @@ class ScenarioRunner:
             coughs=self._caller.coughs,
             keys=self._caller.keys,
             collected=self._application.collected,
+            collected_at=self._application.collected_at,
             doubles=self._doubles,
             caller=line,
             wires=self._services.wires(),

@@ -103,6 +103,8 @@ def debts(call: Evidence) -> list[Debt]:
         is_cough = cause.startswith("the cough")
         answers = (each for each in call.utterances.values() if is_cough or each.item.arrived >= start - FRAME)
         answered = min((at for each in answers for at in each.times if at >= (end if is_cough else start)), default=inf)
+        if call.agent.keypad.to_model and not cause.startswith("the caller") and start <= call.collected_at:
+            answered = min(answered, call.collected_at)  # the keys cut the prompt, and it is the application's move
         found.append(Debt(end, min(answered, call.ended_at), cause))
     return [debt for debt in found if debt.end > debt.start]
 
