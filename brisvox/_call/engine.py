@@ -56,6 +56,7 @@ class Engine:
         format = transport.capabilities.input_format
         self._whole_samples = Converter(format, format) if format.width > 1 else None
         self._tones = KeyToneFilter(format)
+        self._clock = trio.lowlevel.current_clock()  # asked directly, for each frame
         self._live = trio.CancelScope()
         self._live_tasks: trio.Nursery | None = None
         self._finished = trio.Event()
@@ -224,7 +225,7 @@ class Engine:
 
     def signal(self, attempt: Attempt, signal: Signal) -> None:
         if isinstance(signal, AgentOutput):
-            self._conversation.agent_output(attempt, signal, trio.current_time())
+            self._conversation.agent_output(attempt, signal, self._clock.current_time())
         else:
             self.dispatch(inputs.SignalReceived(attempt, signal))
 
@@ -235,7 +236,7 @@ class Engine:
             audio = self._whole_samples.convert(audio)
         if not audio:
             return
-        now = trio.current_time()
+        now = self._clock.current_time()
         self._gaps.arrived(len(audio), now)
         if now < self._keys.hide_tones_until:
             audio = self._tones.filter(audio)
@@ -254,7 +255,7 @@ class Engine:
             self._speech.advance(now)
 
     def mark(self, name: str) -> None:
-        self._speech.mark_echoed(name, trio.current_time())
+        self._speech.mark_echoed(name, self._clock.current_time())
 
     def digit(self, digit: str) -> None:
         self.dispatch(inputs.KeyPressed(digit))

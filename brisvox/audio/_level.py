@@ -4,11 +4,13 @@ from array import array
 from collections import deque
 from collections.abc import Callable
 from functools import cache
+from zlib import adler32
 
 from brisvox.audio import _g711 as g711
 from brisvox.audio._formats import AudioFormat
 
 _STEP = 16  # G.711 magnitudes are summed as bytes in steps of this size, so they saturate near 4000
+_NO_WRAP = 256
 
 
 @cache
@@ -20,7 +22,15 @@ def level_meter(format: AudioFormat) -> Callable[[bytes], float]:
     if format.encoding == "pcm16":
         return lambda audio: sum(map(abs, array("h", audio))) * 2 / len(audio)
     magnitudes = bytes(min(255, round(abs(value) / _STEP)) for value in g711.values(format.encoding))
-    return lambda audio: sum(audio.translate(magnitudes)) * _STEP / len(audio)
+
+    def level_of(audio: bytes) -> float:
+        size = len(audio)
+        steps = audio.translate(magnitudes)
+        # The low half of this checksum is the sum of the bytes, found ten times as fast, until it wraps.
+        total = adler32(steps, 0) & 0xFFFF if size <= _NO_WRAP else sum(steps)
+        return total * _STEP / size
+
+    return level_of
 
 
 class NoiseFloor:

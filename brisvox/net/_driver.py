@@ -1,4 +1,4 @@
-"""An open WebSocket on a non-blocking socket. The ``websockets`` library does the framing; this is the hot path."""
+"""An open WebSocket on a non-blocking socket. The ``websockets`` library reads the frames; this is the hot path."""
 
 import logging
 import socket
@@ -11,6 +11,7 @@ from websockets.frames import BINARY, CONT, PING, TEXT, Frame
 from websockets.protocol import CLIENT, OPEN, Protocol, Side
 
 from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
+from brisvox.net._frames import data_frame
 from brisvox.net._poller import watch
 from brisvox.net._tcp import limit_unsent
 from brisvox.net._tls import Tls
@@ -49,11 +50,10 @@ class DrivenSocket(BaseSocket[memoryview]):
     def send(self, *messages: bytes, binary: bool = False) -> None:
         if self._end is not None:
             return
-        opcode = BINARY if binary else TEXT
         if len(messages) == 1:  # nearly always, and it saves building a list
-            self._write(Frame(opcode, messages[0]).serialize(mask=self._is_client))
+            self._write(data_frame(messages[0], binary=binary, masked=self._is_client))
         elif messages:
-            self._write(b"".join([Frame(opcode, message).serialize(mask=self._is_client) for message in messages]))
+            self._write(b"".join([data_frame(message, binary=binary, masked=self._is_client) for message in messages]))
 
     def ping(self) -> None:
         if self._end is None:

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from brisvox import CallerStarted, ProviderError, open_call
+from brisvox import ProviderError, open_call
 from brisvox._tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller, ScriptedProvider
 from brisvox.testing.faults import QUICK_DEADLINES, Answer, Scenario, Step, Use, check_scenario
@@ -164,7 +164,7 @@ def test_a_repeated_interrupted_from_gemini_is_not_the_caller_speaking():
 
     call = check_scenario(Scenario(services=("gemini", "openai"), steps=steps), HOST)
 
-    assert sum(isinstance(event, CallerStarted) for event in call.events) == len(call.turns)
+    assert call.caller.stretches[1].start < 15
 
 
 def test_a_caller_who_speaks_instead_of_typing_gets_the_waiting_sound():

@@ -16,6 +16,9 @@ _STEP = 0.1
 _JITTER = 0.15  # how late a frame may be before it is missed
 # A phone sends a little quiet before it stops. Audio that stops while loud is held up by the network, and will come.
 _HELD_UP = 1.0
+# Moving the alarm is dear, so it is set this much late. A VAD waits longer than the first, and a gap in a calm line is
+# in no hurry.
+_SLACK, _CALM_SLACK = 0.3, 2.0
 _LONGEST = 10.0  # no VAD needs more
 
 
@@ -28,19 +31,23 @@ class GapFiller:
         self._send = send
         self._alarm = Alarm()
         self._arrived_at = inf
-        self._filled_to = inf
+        self._filled_to = -inf
         self._frame_size = 0
         self._move_alarm_at = -inf
+        self._calm_since = inf
 
     async def run(self) -> NoReturn:
         await self._alarm.run(self._fill)
 
     def arrived(self, size: int, now: float) -> None:
-        self._arrived_at = self._filled_to = now
-        if now >= self._move_alarm_at:
+        self._arrived_at = now
+        if now >= self._move_alarm_at or self._levels.loud_at >= self._calm_since:
+            calm = now > self._levels.loud_at + _CALM_SLACK
+            slack = _CALM_SLACK if calm else _SLACK
+            self._calm_since = now if calm else inf
             self._frame_size = size
-            self._move_alarm_at = now + _STEP
-            self._alarm.move_to(self._missed_at() + _STEP)
+            self._move_alarm_at = now + slack
+            self._alarm.move_to(self._missed_at() + slack)
 
     def _missed_at(self) -> float:
         return self._arrived_at + self._format.seconds(self._frame_size) + _JITTER
@@ -51,6 +58,7 @@ class GapFiller:
             begins += _HELD_UP
         if now < begins:
             return begins
+        self._filled_to = max(self._filled_to, self._arrived_at)
         ends = min(now, self._arrived_at + _LONGEST)
         while self._filled_to + _STEP <= ends + 1e-6:
             self._filled_to += _STEP

@@ -14,6 +14,8 @@ _BLOCK = 0.01
 _SILENT = 100.0  # a frame or a block below this level holds too little of any tone to read
 _EACH = 0.12  # of a block's energy, the share that each pitch must hold
 _TOGETHER = 0.75
+_FEWEST_CYCLES = 5  # in a block. The lowest pitch has seven
+_SIGN = b"+" * 128 + b"-" * 128  # by a sample's high byte
 
 
 class KeyToneFilter:
@@ -64,7 +66,10 @@ class KeyToneFilter:
     def _is_tone(self, block: bytes) -> bool:
         if self._level_of(block) < _SILENT:
             return False
-        samples = array("h", self._decoder.convert(block))[:: self._stride].tolist()
+        pcm = self._decoder.convert(block)
+        if pcm[1::2].translate(_SIGN).count(b"-+") < _FEWEST_CYCLES:  # as most speech is, and this is far cheaper
+            return False
+        samples = array("h", pcm)[:: self._stride].tolist()
         energy = sum(map(mul, samples, samples)) * len(samples) / 2
         rate = self._format.rate / self._stride
         row = max(_power(samples, pitch, rate) for pitch in _ROWS)

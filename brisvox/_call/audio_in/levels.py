@@ -14,6 +14,7 @@ _AFTER_FALL = 1.2
 _CLEAR = 500.0  # a level that needs no comparing with the noise
 _STEADY_NOISE = 15.0  # unless it has not dipped for this long, which no speech does
 _LONG_PAUSE = 1.5
+_FLOOR_EVERY = 0.5  # how often the noise floor may rise. It falls at once
 
 
 class LevelTracker:
@@ -30,6 +31,8 @@ class LevelTracker:
         self._wake_above = inf
         self._usual = 0.0
         self._noise = NoiseFloor()
+        self._floor = self._quietest = inf
+        self._floor_due = now
         self._dipped_at = now
         self._in_turn = False
         self._changing_until = -inf
@@ -53,11 +56,18 @@ class LevelTracker:
             self._changing_until = now + _AFTER_FALL
         else:
             self._usual += (level - usual) * 0.05
+        if level < self._quietest:
+            self._quietest = level
+            self._floor = min(self._floor, level)
+        if now >= self._floor_due:
+            self._floor = self._noise.update(self._quietest, _FLOOR_EVERY)
+            self._floor_due = now + _FLOOR_EVERY
+            self._quietest = inf
         if level < _CLEAR:
             self._dipped_at = now
-            if level > 2 * self._noise.update(level, seconds) + 40:
+            if level > 2 * self._floor + 40:
                 self._loud(now)
-        elif self._in_turn or now < self._dipped_at + _STEADY_NOISE or level > 2 * self._noise.update(level, seconds):
+        elif self._in_turn or now < self._dipped_at + _STEADY_NOISE or level > 2 * self._floor:
             self._loud(now)
             self.clear_seconds += seconds
             if self.clear_seconds >= self._wake_above:

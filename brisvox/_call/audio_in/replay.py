@@ -1,7 +1,5 @@
 """The caller's audio that is not in the history yet, kept so that a new session can hear it."""
 
-from collections import deque
-
 from brisvox.audio import AudioFormat
 
 
@@ -16,8 +14,7 @@ class ReplayBuffer:
         self._format = format
         self._limit = format.size(seconds)
         self._kept = bytearray()
-        self._skipped = deque[bytes]()  # frames as they came, which need no copying
-        self._skipped_size = 0
+        self._skipped = bytearray()
         self._skipped_limit = format.size(skipped_seconds)
 
     @property
@@ -32,19 +29,16 @@ class ReplayBuffer:
         self._skipped_limit = self._format.size(seconds)
 
     def skip(self, audio: bytes) -> None:
-        skipped = self._skipped
-        skipped.append(audio)
-        self._skipped_size += len(audio)
-        while self._skipped_size - len(skipped[0]) >= self._skipped_limit:
-            self._skipped_size -= len(skipped.popleft())
+        self._skipped += audio
+        if len(self._skipped) > 2 * self._skipped_limit:
+            del self._skipped[: -self._skipped_limit]
 
     def take_pre_roll(self, seconds: float) -> bytes:
         """The last of the audio skipped since any was kept."""
         if not self._skipped:
             return b""
-        pre_roll = b"".join(self._skipped)[-self._format.size(seconds) :]
+        pre_roll = bytes(self._skipped[-self._format.size(seconds) :])
         self._skipped.clear()
-        self._skipped_size = 0
         return pre_roll
 
     def keep(self, audio: bytes) -> int:

@@ -68,10 +68,15 @@ class Uplink:
                 self._replay.skip(audio)
             elif dropped := self._replay.keep(self._replay.take_pre_roll(PRE_ROLL) + audio):
                 self._count_dropped(dropped)
-            if self._session is not None:
-                self._held += audio
-                if not (steady and self._load.busy and len(self._held) < self._batch_size):
-                    self._flush()
+            if (session := self._session) is None:
+                return
+            batching = steady and self._load.busy
+            if not (batching or self._held or self._converter or len(audio) > self._max_message or session.congested):
+                session.send_audio(audio)
+                return
+            self._held += audio
+            if not (batching and len(self._held) < self._batch_size):
+                self._flush()
         if self._held and self.deadline == inf:
             self.deadline = now + _CHECK_EVERY
             self._wake_by(self.deadline)

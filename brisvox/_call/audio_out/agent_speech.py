@@ -43,6 +43,11 @@ class AgentSpeech:
         return self._pump.playing
 
     @property
+    def buffered(self) -> float:
+        """The seconds of speech that are still to be sent."""
+        return self._pump.buffered
+
+    @property
     def ends_at(self) -> float:
         """When the speech sent so far will have played, or when it stopped."""
         return self._pump.speech_ends_at

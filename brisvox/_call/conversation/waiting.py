@@ -69,8 +69,10 @@ class WaitingSound:
     def deadline(self, now: float) -> float:
         if (waiting := self._agent.waiting) is None or self._owed_since == inf:
             return inf
-        # Speech can stop a long sound without waking the watchdog, so it looks again in time to start another.
-        return min(self._due(waiting), self._notice_at(), now + waiting.after)
+        due = min(self._due(waiting), self._notice_at())
+        if self._speech.sound_ends_at > now:  # speech can stop a long sound without waking the watchdog
+            return min(due, now + waiting.after)
+        return max(due, now + self._speech.buffered)
 
     def _is_owed(self) -> bool:
         if self._digits.collecting:  # it is the caller's move, unless they have spoken instead
