@@ -22,7 +22,9 @@ class Alarm:
     def move_to(self, due: float) -> None:
         if due != self._due:
             self._due = due
-            if self._sleep is not None:
+            if self._sleep is not None and due == -inf:
+                self._sleep.cancel()
+            elif self._sleep is not None:
                 self._sleep.deadline = due
 
     def ring(self) -> None:

@@ -1,4 +1,4 @@
-"""An open WebSocket on a non-blocking socket. The ``websockets`` library reads the frames; this is the hot path."""
+"""An open WebSocket on a non-blocking socket. The ``websockets`` library handles all but the usual messages."""
 
 import logging
 import socket
@@ -11,7 +11,7 @@ from websockets.frames import BINARY, CONT, PING, TEXT, Frame
 from websockets.protocol import CLIENT, OPEN, Protocol, Side
 
 from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
-from brisvox.net._frames import data_frame
+from brisvox.net._frames import FrameReader, data_frame
 from brisvox.net._poller import watch
 from brisvox.net._tcp import limit_unsent
 from brisvox.net._tls import Tls
@@ -41,7 +41,8 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._partial = bytearray(), False  # a fragmented message so far, and whether it is binary
         self._owed_pong = b""
         self._severed = False
-        self._parse(early)
+        self._frames = FrameReader(self._inbox.append, self._parse, masked=not self._is_client, max_size=max_message)
+        self._take(early)
 
     @property
     def congested(self) -> bool:
@@ -129,9 +130,14 @@ class DrivenSocket(BaseSocket[memoryview]):
             self._abort()
             return
         self._heard = now
-        self._parse(data if self._tls is None else self._tls.decrypt(data))
+        self._take(data if self._tls is None else self._tls.decrypt(data))
 
-    def _parse(self, data: bytes) -> None:
+    def _take(self, data: bytes) -> None:
+        self._frames.read(data)
+        if self._tls is not None and self._tls.ended:
+            self._abort()
+
+    def _parse(self, data: bytes) -> bool:
         protocol = self._protocol
         protocol.receive_data(data)
         frame: Frame
@@ -143,8 +149,7 @@ class DrivenSocket(BaseSocket[memoryview]):
                 self._assemble(frame)
         if protocol.writes:
             self._answer(protocol.data_to_send())
-        if self._tls is not None and self._tls.ended:
-            self._abort()
+        return protocol.state is OPEN and protocol.current_size is None
 
     def _assemble(self, frame: Frame) -> None:
         if frame.opcode is not CONT:
@@ -199,4 +204,5 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._sock.close()
         # The library's parser is a cycle, so without this its buffer would wait for the collector.
         self._protocol.parser.close()
+        self._frames.close()
         self._tls = None

@@ -1,14 +1,15 @@
-"""Writing a message as one WebSocket frame. The library's general serializer takes three times as long."""
+"""The usual WebSocket message, which is one whole frame. The library's general code takes several times as long."""
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from websockets.frames import apply_mask  # type: ignore[attr-defined]  # compiled, where the platform allows
 
 _FINAL_TEXT, _FINAL_BINARY = 0x81, 0x82
 _MASKED = 0x80
 _SHORT, _MEDIUM, _LONG = struct.Struct("!BB"), struct.Struct("!BBH"), struct.Struct("!BBQ")
+_LENGTH_BYTES = {126: 2, 127: 8}
 _MASKS_AT_ONCE = 256
 
 _masks: Iterator[tuple[bytes]] = iter(())
@@ -29,6 +30,67 @@ def data_frame(message: bytes, *, binary: bool, masked: bool) -> bytes:
         return header + message
     [mask] = next(_masks, None) or _draw_masks()
     return header + mask + apply_mask(message, mask)
+
+
+class FrameReader:
+    """Finds where frames begin and end, and passes each usual message to ``on_message``, with whether it is binary.
+
+    All other frames go to ``on_other``, in order and as their bytes come: control frames, fragments, frames that span
+    reads, and any that break a rule. It returns whether a whole message may come next.
+    """
+
+    def __init__(
+        self,
+        on_message: Callable[[tuple[bytes, bool]], None],
+        on_other: Callable[[bytes], bool],
+        *,
+        masked: bool,
+        max_size: int,
+    ) -> None:
+        self._on_message = on_message
+        self._on_other = on_other
+        self._flag = _MASKED if masked else 0
+        self._max_size = max_size
+        self._between_messages = True
+        self._header = b""  # as much of one as has come
+        self._to_come = 0  # the bytes of a frame whose start went to on_other
+
+    def read(self, data: bytes) -> None:
+        if self._header:
+            data = self._header + data
+            self._header = b""
+        size = len(data)
+        at = 0
+        if self._to_come:
+            at = min(self._to_come, size)
+            self._to_come -= at
+            self._between_messages = self._on_other(data[:at])
+        while at < size:
+            first = data[at]
+            second = data[at + 1] if at + 1 < size else 0
+            flag = second & _MASKED
+            length = second ^ flag
+            mask_at = at + 2 + _LENGTH_BYTES.get(length, 0)
+            start = mask_at + 4 if flag else mask_at
+            if start > size:
+                self._header = data[at:]
+                return
+            if length > 125:
+                length = int.from_bytes(data[at + 2 : mask_at])
+            end = start + length
+            is_usual = first in (_FINAL_TEXT, _FINAL_BINARY) and flag == self._flag and length <= self._max_size
+            if is_usual and end <= size and self._between_messages:
+                message = apply_mask(data[start:end], data[mask_at:start]) if flag else data[start:end]
+                self._on_message((message, first == _FINAL_BINARY))
+            else:
+                self._to_come = max(0, end - size)
+                self._between_messages = self._on_other(data[at:end])
+            at = end
+
+    def close(self) -> None:
+        """Let go of the callbacks, which would make a cycle with their owner."""
+        self._on_other = lambda data: False
+        self._between_messages = False
 
 
 def _draw_masks() -> tuple[bytes]:
