@@ -222,6 +222,8 @@ def build_parts(
         )
 
     false_interruptions = FalseInterruptions(
+        presence=presence,
+        levels=levels,
         state=state,
         responder=responder,
         responses=responses,

@@ -3,7 +3,9 @@
 import attrs
 
 from brisvox._call.audio_in.caller_turns import CallerTurns
+from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.responder import Interrupted, Responder
 from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
 from brisvox._call.conversation.state import ConversationState
@@ -12,6 +14,7 @@ from brisvox._call.shared.current_agent import CurrentAgent
 from brisvox._call.shared.reporter import Reporter
 
 _GO_ON = "A noise interrupted you, and not the caller. Go on from where you stopped, without repeating yourself."
+_STILL_SOUNDING = 0.25
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -25,6 +28,8 @@ class FalseInterruptions:
     _state: ConversationState
     _responder: Responder
     _responses: ResponseTracker
+    _presence: Presence
+    _levels: LevelTracker
     _speech: AgentSpeech
     _caller_turns: CallerTurns
     _agent: CurrentAgent
@@ -53,6 +58,8 @@ class FalseInterruptions:
         interrupted = self._interrupted
         if interrupted is None or not self._state.caller_quiet or self._caller_turns.has_open_turn:
             return False
+        if self._presence.only_noise(now) and now < self._levels.loud_at + _STILL_SOUNDING:
+            return False  # a long turn was split, and the music that goes on would cut the answer again
         self._interrupted = None
         self._reporter.count("false_interruptions")
         self._responder.decline_turn(now)
