@@ -76,7 +76,9 @@ class SessionFailed:
 
 @attrs.frozen
 class SessionLost:
-    """The session that served the call is gone, for whatever reason."""
+    """The session that served the call is gone. ``planned``: it was replaced, and had not failed."""
+
+    planned: bool
 
 
 @attrs.frozen

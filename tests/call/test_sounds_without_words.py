@@ -123,9 +123,7 @@ async def test_hold_music_is_treated_as_nobody(autojump_clock, service, turns, s
 
     assert call.report.end_reason == "silence"
     assert call.line.heard[-1].endswith("Okay."), "the goodbye is heard"
-    assert len("".join(call.line.heard)) <= len("Okay.") * (5 if silence else 3), (
-        "one answer at most, besides what was due"
-    )
+    assert len("".join(call.line.heard)) <= len("Okay.") * (5 if silence else 4), "music is answered twice at most"
 
 
 async def test_the_application_is_heard_over_hold_music(autojump_clock, service, turns):

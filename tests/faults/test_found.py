@@ -171,3 +171,9 @@ def test_a_caller_who_speaks_instead_of_typing_gets_the_waiting_sound():
     steps = (Step("ask_pin", wait=1.0, size=15.0), Step("outage", wait=1.0, size=12.0), Step("speak"))
 
     assert check_scenario(Scenario(steps=steps), HOST).caller.sounds
+
+
+def test_a_planned_change_of_session_does_not_start_the_callers_wait_afresh():
+    steps = (Step("speak"), Step("go_deaf", after="response", size=30.0), Step("change_voice", wait=0.1))
+
+    check_scenario(Scenario(services=("openai", "gemini"), steps=steps, answers=(Answer(delay=0.5),)), QUIET)

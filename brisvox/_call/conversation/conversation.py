@@ -176,8 +176,8 @@ class Conversation:
                 self._sessions.ready(attempt, session, now)
             case inputs.SessionFailed(attempt, error):
                 self._sessions.failed(attempt, error, now)
-            case inputs.SessionLost():
-                self._responder.session_lost(now)
+            case inputs.SessionLost(planned):
+                self._responder.session_lost(now, planned=planned)
                 self._turns.session_lost()
             case inputs.SessionChanged(session):
                 self._turns.session_changed(session, now)
@@ -274,7 +274,7 @@ class Conversation:
         try:
             self._sessions.close()
             self._speech.cut(now)
-            self._responder.session_lost(now)
+            self._responder.session_lost(now, planned=False)
             self._turns.stop_listening(now)
             if end.tone:
                 self._speech.play_sound(closing_tone(self._format), now)

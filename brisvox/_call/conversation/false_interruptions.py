@@ -58,9 +58,9 @@ class FalseInterruptions:
         interrupted = self._interrupted
         if interrupted is None or not self._state.caller_quiet or self._caller_turns.has_open_turn:
             return False
+        self._interrupted = None
         if self._presence.only_noise(now) and now < self._levels.loud_at + _STILL_SOUNDING:
             return False  # a long turn was split, and the music that goes on would cut the answer again
-        self._interrupted = None
         self._reporter.count("false_interruptions")
         self._responder.decline_turn(now)
         self._speech.time_answer_from(None)

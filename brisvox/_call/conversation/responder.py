@@ -127,10 +127,10 @@ class Responder:
         if (response := self._progress(signal.response_id, now)) is not None:
             self._finish(response, signal, now)
 
-    def session_lost(self, now: float) -> None:
+    def session_lost(self, now: float, *, planned: bool) -> None:
         if (response := self._responses.active) is not None:
             self._tools.refuse(response.calls)
-        self._responses.session_lost(now)
+        self._responses.session_lost(now, planned=planned)
         self._tools.session_lost()
         self._speech.session_lost(now)
 

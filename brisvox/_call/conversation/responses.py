@@ -242,15 +242,19 @@ class ResponseTracker:
         self._declined_until = -inf
         return in_flight is not None, lost
 
-    def session_lost(self, now: float) -> None:
-        """What was awaited or under way is owed by the next session, which gets the whole time for it."""
+    def session_lost(self, now: float, *, planned: bool) -> None:
+        """What was awaited or under way is owed by the next session.
+
+        After a failure it gets the whole time for that. A ``planned`` change does not start the caller's wait afresh.
+        """
         if (request := self.abandon(now, cancel=True)) is not None:
             self.owe(request)
         self.active = None
-        self.failures = 0
         self._declined_until = -inf
-        self._waited = 0.0
         self._not_before = -inf
+        if not planned:
+            self.failures = 0
+            self._waited = 0.0
 
     def overdue_at(self, timeout: float) -> float:
         if self.active is not None and not self.active.wanted:

@@ -202,7 +202,7 @@ class SessionManager:
         else:
             self._why = "reconfigure"
             self._connect_at = -inf
-            self._drop_current()
+            self._drop_current(planned=True)
 
     def close(self) -> None:
         self._drop_next()
@@ -251,7 +251,7 @@ class SessionManager:
         self._fallback.record_survival()
         self._reporter.count("rotations")
         self._reporter.count("rotations_deferred", waited >= _RECHECK / 2)
-        self._drop_current()
+        self._drop_current(planned=True)
 
     def _adopt(self, attempt: Attempt, session: Session, now: float) -> None:
         provider = attempt.provider
@@ -279,13 +279,13 @@ class SessionManager:
         current.serve(now)
         self._seed(current, now, before=known_from)
 
-    def _drop_current(self) -> None:
+    def _drop_current(self, *, planned: bool = False) -> None:
         self._wanted = None
         if self._current is not None:
             self._current.cancel()
             self._current = None
             self._session.detach()
-            self._post(SessionLost())
+            self._post(SessionLost(planned))
 
     def _drop_next(self) -> None:
         if self._next is not None:

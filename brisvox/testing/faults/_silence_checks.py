@@ -1,7 +1,6 @@
 """The checks that judge by the caller's ear: how long they hear nothing, how long they wait, and how the call ends."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -78,10 +77,9 @@ def longest_silence(call: Evidence) -> tuple[float, Debt | None]:
     """
     caller = call.caller
     sounds = [Span(each.start, each.end) for each in [*caller.stretches, *caller.sounds]]
-    own = sorted(Span(each.start, each.end) for each in caller.spoken)
+    own = [Span(each.start, each.end) for each in caller.spoken]
     own += [Span(at, at) for at in [*(turn.start for turn in call.turns if turn.typed), *(at for at, _ in call.keys)]]
-    own.sort()
-    own += [Span(first.end, second.start) for first, second in pairwise(own) if 0 < second.start - first.end < _BREATH]
+    own += [pause for pause in _without(Span(-inf, inf), own) if pause.end - pause.start < _BREATH]
     own += call.spans("stall", "congest")
     longest: tuple[float, Debt | None] = 0.0, None
     for debt in [*debts(call), *_stalled_answers(call)]:
@@ -94,7 +92,7 @@ def longest_silence(call: Evidence) -> tuple[float, Debt | None]:
 
 def debts(call: Evidence) -> list[Debt]:
     causes = [(0.0, 0.0, "the start of the call")] if call.agent.greeting else []
-    causes += [(turn.start, turn.end, f"the caller's {turn.text!r}") for turn in call.turns if _audible(call, turn)]
+    causes += [(turn.start, _owed_from(call, turn), f"the caller's {turn.text!r}") for turn in call.turns]
     causes += [(run.start, run.start, f"the call of {run.tool.spec.name}") for run in call.doubles.runs]
     causes += [(at, at, "the application's reply") for at, _ in call.done("reply", "ask_pin")]
     causes += [(cough.start, cough.end, "the cough that cut the answer") for cough in call.coughs if _cuts(call, cough)]
@@ -125,11 +123,16 @@ def _cuts(call: Evidence, cough: Span) -> bool:
     return False
 
 
+def _owed_from(call: Evidence, turn: CallerInput) -> float:
+    """Speech over the agent could be echo until a session reports it, which a later one may do from the replay."""
+    if turn.typed or _audible(call, turn):
+        return turn.end
+    reporting = (wire for wire in call.wires if any(turn.text[0] in told.text for told in wire.transcripts))
+    return inf if turn.hello else min((max(turn.end, wire.session.opened_at) for wire in reporting), default=inf)
+
+
 def _audible(call: Evidence, turn: CallerInput) -> bool:
-    """Whether the engine has to notice a turn. Unless a session reports it, speech over the agent could be echo."""
-    transcribed = any(turn.text[0] in told.text for wire in call.wires for told in wire.transcripts)
-    if turn.typed or (transcribed and not turn.hello):
-        return True
+    """Whether the engine has to notice speech with no help from a session."""
     if call.agent.protect_greeting or not call.agent.interruptible:
         return False
     for at, _ in call.done("transfer", "transfer_fails")[:1]:  # the caller is muted until the carrier has answered

@@ -89,6 +89,9 @@ class Wire:
         spoken = "".join(entry.text for entry in heard if isinstance(entry, CallerTurn))
         return spoken + "".join(told.text for told in self.told if told.role == "caller")
 
+    def is_open(self, at: float) -> bool:
+        return self.session.opened_at <= at < self.closed_at
+
     @property
     def placed_transcripts(self) -> list[Told]:
         """Gemini's have no ids. One that comes during the next turn passes for the start of that turn's own, which
