@@ -290,6 +290,7 @@ def build_parts(
         ignored_speech=ignored_speech,
         digits=digits,
         responses=responses,
+        false_interruptions=false_interruptions,
         runner=runner,
         agent=agent,
         reporter=reporter,

@@ -177,3 +177,17 @@ def test_a_planned_change_of_session_does_not_start_the_callers_wait_afresh():
     steps = (Step("speak"), Step("go_deaf", after="response", size=30.0), Step("change_voice", wait=0.1))
 
     check_scenario(Scenario(services=("openai", "gemini"), steps=steps, answers=(Answer(delay=0.5),)), QUIET)
+
+
+def test_speech_that_gemini_lets_pass_before_transcribing_it_does_not_bring_the_answer_back():
+    answers = (Answer(words=14), Answer(words=0))
+
+    check_scenario(
+        Scenario(services=GEMINI, steps=(Step("speak", wait=1.0),), answers=answers, transcript_delay=0.2), HOST
+    )
+
+
+def test_the_wait_for_a_greeting_adds_to_the_waits_that_follow():
+    steps = (Step("go_deaf", size=12.0), Step("speak", wait=1.2), Step("speak", wait=3.2))
+
+    check_scenario(Scenario(steps=steps, latency=0.1), HOST)

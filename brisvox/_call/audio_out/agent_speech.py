@@ -102,7 +102,8 @@ class AgentSpeech:
         """Account for audio that will not play. If none of its item will, the provider is told so."""
         utterance = self._utterance(item_id)
         seconds = utterance.seconds_of(audio)
-        utterance.add_unplayed(seconds)
+        if not utterance.whole:  # audio that follows an item's end is no part of its words
+            utterance.add_unplayed(seconds)
         self._count_dropped(seconds)
         if utterance.entry is None and not utterance.over:
             utterance.finish(0.0)

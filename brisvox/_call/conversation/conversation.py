@@ -100,6 +100,7 @@ class Conversation:
         return min(
             self._turns.deadline(now),
             self._responder.deadline(now),
+            self._false_interruptions.deadline(now),
             self._steering.deadline(now),
             self._silence.deadline(now),
             self._waiting.deadline(now),

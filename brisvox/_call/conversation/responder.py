@@ -61,7 +61,7 @@ class Responder:
             self._reporter.count("barge_ins")
         if self._speech.playing:
             self._sessions.forget_resumption()  # it would bring back words that were not heard
-        was_in_flight, request = self._responses.interrupt(now, self.timeout, cancel=cancel)
+        was_in_flight, request = self._responses.interrupt(now, self.timeout, self._state.spoke_until, cancel=cancel)
         if was_in_flight and cancel:
             self._session.send(CancelResponse())
         unheard = self._speech.cut(now)

@@ -18,6 +18,7 @@ from brisvox._types.tools import ToolCall
 
 _RETRY_PAUSE = 0.25
 _SHORTEST_WAIT = 1 / 8  # of the timeout. A caller who goes on sooner than this was not kept waiting
+_TURN_END = 1.5  # the caller is waiting while the end of their turn is found, which takes this long at most
 _DECLINE_WAIT = 3.0
 _CANCEL_WAIT = 2.0  # some services never confirm the end of a cancelled response
 
@@ -230,12 +231,14 @@ class ResponseTracker:
             self._declined_until = now + _DECLINE_WAIT
         return self.abandon(now, cancel=True) is not None
 
-    def interrupt(self, now: float, timeout: float, *, cancel: bool) -> tuple[bool, ResponseRequest | None]:
+    def interrupt(
+        self, now: float, timeout: float, spoke_until: float, *, cancel: bool
+    ) -> tuple[bool, ResponseRequest | None]:
         """The caller began a turn. Returns whether a response was in flight, and what they will now not get."""
         if self.speaking:
             self.failures = 0
         elif (wait := now - self._waiting_since()) >= timeout * _SHORTEST_WAIT:
-            self._waited += wait
+            self._waited += max(wait, min(now - spoke_until, wait + _TURN_END))
         in_flight = self.abandon(now, cancel=cancel)
         lost = in_flight if self._owed is None else self._owed.merged(in_flight or self._owed)
         self._owed = self._completed = None

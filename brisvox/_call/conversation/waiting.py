@@ -9,6 +9,7 @@ from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.audio_out.tones import waiting_sound
 from brisvox._call.conversation.activity import Activity
+from brisvox._call.conversation.false_interruptions import FalseInterruptions
 from brisvox._call.conversation.keypad import DigitGroups
 from brisvox._call.conversation.responses import ResponseTracker
 from brisvox._call.conversation.state import ConversationState
@@ -18,7 +19,8 @@ from brisvox._types.agent import Waiting
 from brisvox.audio import AudioFormat
 from brisvox.tools._runner import ToolRunner
 
-_NOTICED = 1.5  # a wait this long is one that the caller notices
+_NOTICED = 1.5  # a pause of the caller's that is this long is a wait, and no longer a breath
+_BRIEF = 0.25  # any other silence counts from this length
 # Waits add up, though the caller speaks in between. So the sound comes sooner in the second, and sooner in the third.
 _LATER_WAITS = (inf, _NOTICED, 0.5)
 _SEAMLESS = 0.05  # a repeat with no pause is started this long before the last one ends
@@ -33,6 +35,7 @@ class WaitingSound:
     _ignored_speech: IgnoredSpeechDetector
     _digits: DigitGroups
     _responses: ResponseTracker
+    _false_interruptions: FalseInterruptions
     _runner: ToolRunner
     _agent: CurrentAgent
     _reporter: Reporter
@@ -75,6 +78,8 @@ class WaitingSound:
         return max(due, now + self._speech.buffered)
 
     def _is_owed(self) -> bool:
+        if self._false_interruptions.about_to_resume:
+            return True
         if self._digits.collecting:  # it is the caller's move, unless they have spoken instead
             return self._responses.wanted or self._ignored_speech.suspects or not self._state.caller_quiet
         return not self._activity.idle or self._ignored_speech.suspects or self._runner.working or self._state.closing
@@ -88,7 +93,8 @@ class WaitingSound:
 
     def _notice_at(self) -> float:
         silent_since = self._silent_since()
-        return silent_since + _NOTICED if silent_since > self._noticed_at else inf
+        may_be_a_breath = self._levels.loud_at >= silent_since
+        return silent_since + (_NOTICED if may_be_a_breath else _BRIEF) if silent_since > self._noticed_at else inf
 
     def _due(self, waiting: Waiting) -> float:
         silent_since = self._silent_since()
