@@ -1,6 +1,7 @@
 """All that the oracle may know of a call, and how closely the engine could have known it."""
 
 from bisect import bisect
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 from math import inf
@@ -12,6 +13,8 @@ from brisvox._types.agent import Agent
 from brisvox._types.events import CallEvent
 from brisvox._types.options import CallOptions
 from brisvox._types.report import CallReport
+from brisvox.audio import Clip
+from brisvox.testing._playback import Stretch
 from brisvox.testing._speech import spell
 from brisvox.testing.faults._doubles import LETTER, TAGS, CarrierCaller, Doubles, MadeResponse
 from brisvox.testing.faults._scenario import Action, Scenario, Step
@@ -142,13 +145,13 @@ class Evidence:
     @cached_property
     def played(self) -> list[tuple[float, str]]:
         """Every character that the caller heard, with its time."""
-        stretches = self.caller.stretches  # read as one, because a pause may fall inside a character
-        offsets = [0.0, *accumulate(stretch.end - stretch.start for stretch in stretches)]
-        characters = []
-        for at, code in spell(self.caller.played):
-            index = bisect(offsets, at + LETTER / 8, 1, len(stretches)) - 1
-            characters.append((stretches[index].start + at - offsets[index], chr(code)))
-        return characters
+        # A pause may fall inside a character, so stretches are read as one. But what follows a cut is other audio.
+        passages: list[list[Stretch]] = [[]]
+        for stretch in self.caller.stretches:
+            passages[-1].append(stretch)
+            if stretch.cut:
+                passages.append([])
+        return [character for passage in passages if passage for character in _read(passage)]
 
     @cached_property
     def utterances(self) -> dict[str, PlayedUtterance]:
@@ -214,3 +217,10 @@ class Evidence:
         late += max((step.size / 2 for _, step in self.done("late_marks")), default=0)
         late += LOST_MARK if self.done("lose_marks") else 0
         return LETTER + self.scenario.playout_delay + (late if self.scenario.marks else 0)
+
+
+def _read(stretches: list[Stretch]) -> Iterator[tuple[float, str]]:
+    offsets = [0.0, *accumulate(stretch.end - stretch.start for stretch in stretches)]
+    for at, code in spell(Clip(b"".join(stretch.clip.audio for stretch in stretches), stretches[0].clip.format)):
+        index = bisect(offsets, at + LETTER / 8, 1, len(stretches)) - 1
+        yield stretches[index].start + at - offsets[index], chr(code)
