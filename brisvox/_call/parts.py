@@ -222,6 +222,7 @@ def build_parts(
         )
 
     false_interruptions = FalseInterruptions(
+        activity=activity,
         presence=presence,
         levels=levels,
         state=state,
@@ -290,7 +291,6 @@ def build_parts(
         ignored_speech=ignored_speech,
         digits=digits,
         responses=responses,
-        false_interruptions=false_interruptions,
         runner=runner,
         agent=agent,
         reporter=reporter,

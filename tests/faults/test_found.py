@@ -191,3 +191,21 @@ def test_the_wait_for_a_greeting_adds_to_the_waits_that_follow():
     steps = (Step("go_deaf", size=12.0), Step("speak", wait=1.2), Step("speak", wait=3.2))
 
     check_scenario(Scenario(steps=steps, latency=0.1), HOST)
+
+
+def test_a_prompt_waits_for_an_answer_that_is_about_to_go_on():
+    steps = (Step("play", wait=0.1, size=2.5), Step("cough", wait=0.4))
+
+    check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(words=8),)), HOST)
+
+
+def test_a_wait_that_a_replacement_was_given_holds_for_the_reconnect():
+    steps = (Step("go_away", wait=2.2), Step("announced_outage", wait=0.1, size=28.0))
+
+    check_scenario(Scenario(services=("gemini", "openai"), steps=steps, latency=0.3), QUIET)
+
+
+def test_speech_that_is_cut_before_it_plays_does_not_put_off_the_waiting_sound():
+    steps = (Step("hang_responses", wait=2.0, size=20.0), Step("type", wait=0.1))
+
+    check_scenario(Scenario(steps=steps, answers=(Answer(delay=2.0),), playout_delay=0.2), HOST)

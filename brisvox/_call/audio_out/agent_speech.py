@@ -65,6 +65,9 @@ class AgentSpeech:
         """Something is playing that the current session will learn of only once it has been heard."""
         return any(utterance.item_id is None for utterance in self._pump.utterances)
 
+    def lasted(self, now: float) -> float:
+        return self._pump.speech_lasted(now)
+
     async def run(self) -> NoReturn:
         await self._alarm.run(self._play_due)
 

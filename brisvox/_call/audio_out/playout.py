@@ -29,6 +29,8 @@ class Playout:
         """When the audio sent so far runs out, on the ideal timeline."""
         self.audible_until = -inf
         """The same for speech alone, or when it was cut off. A scrap that ends a stalled answer does not count."""
+        self.audible_since = inf
+        """When the latest stretch of speech without a gap began."""
         self._speech_ends_at = -inf
         self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
         self._marks = BoundedDict[str, _Point](256)
@@ -45,6 +47,7 @@ class Playout:
         start = max(now, self.dry_at)
         if start > self._speech_ends_at or not self._runs:
             self._runs.append(_Point(self.sent, start))
+            self.audible_since = start
         self.sent += seconds
         if seconds >= _SCRAP or start <= self.audible_until:
             self.audible_until = start + seconds

@@ -112,6 +112,10 @@ class Pump:
         """The same for the latest sound, with what is still to be sent of it."""
         return self._sound_sent_until + self._playout.delay + (self._sound.seconds_left if self._sound else 0.0)
 
+    def speech_lasted(self, now: float) -> float:
+        """The length, so far, of the latest stretch of speech."""
+        return min(now, self._playout.audible_until) - self._playout.audible_since
+
     def play_sound(self, clip: Clip, now: float) -> None:
         self._sound = _Sound(clip, self._format)
         self._sound_sent_until = max(now, self._playout.dry_at)

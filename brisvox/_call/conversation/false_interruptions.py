@@ -7,6 +7,7 @@ import attrs
 from brisvox._call.audio_in.caller_turns import CallerTurns
 from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
+from brisvox._call.conversation.activity import Activity
 from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.responder import Interrupted, Responder
 from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
@@ -29,6 +30,7 @@ class FalseInterruptions:
     """
 
     _state: ConversationState
+    _activity: Activity
     _responder: Responder
     _responses: ResponseTracker
     _presence: Presence
@@ -42,10 +44,6 @@ class FalseInterruptions:
     _after_turn: int = attrs.field(init=False, default=-1)
     """The caller's last turn before that interruption, by its number in the history."""
     _resume_at: float = attrs.field(init=False, default=inf)
-
-    @property
-    def about_to_resume(self) -> bool:
-        return self._interrupted is not None and self._resume_at < inf
 
     def remember(self, interrupted: Interrupted, openings: list[Prompt]) -> None:
         """``openings`` had not begun. Of several interruptions in a row, the first is the one to undo."""
@@ -66,14 +64,14 @@ class FalseInterruptions:
         interrupted = self._interrupted
         if interrupted is None or not self._state.caller_quiet or self._caller_turns.has_open_turn:
             self._resume_at = inf
-            return False
+            return self._activity.expect_resumption(False)
         # A model that gives no answer to a turn suggests that it had no words, but a transcript may still follow.
         self._resume_at = min(self._resume_at, now + (0.0 if self._caller_turns.latest_was_sound else _LATE_TRANSCRIPT))
         if now < self._resume_at:
-            return False
+            return self._activity.expect_resumption(True)
         self._interrupted = None
         if self._presence.only_noise(now) and now < self._levels.loud_at + _STILL_SOUNDING:
-            return False  # a long turn was split, and the music that goes on would cut the answer again
+            return True  # a long turn was split, and the music that goes on would cut the answer again
         self._reporter.count("false_interruptions")
         self._responder.decline_turn(now)
         self._speech.time_answer_from(None)
@@ -87,7 +85,7 @@ class FalseInterruptions:
         return True
 
     def deadline(self, now: float) -> float:
-        return self._resume_at if self.about_to_resume else inf
+        return self._resume_at
 
     def _forget_if_settled(self) -> None:
         if max(self._caller_turns.latest_with_words, self._caller_turns.latest_answered) > self._after_turn:

@@ -9,7 +9,6 @@ from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
 from brisvox._call.audio_out.tones import waiting_sound
 from brisvox._call.conversation.activity import Activity
-from brisvox._call.conversation.false_interruptions import FalseInterruptions
 from brisvox._call.conversation.keypad import DigitGroups
 from brisvox._call.conversation.responses import ResponseTracker
 from brisvox._call.conversation.state import ConversationState
@@ -20,6 +19,7 @@ from brisvox.audio import AudioFormat
 from brisvox.tools._runner import ToolRunner
 
 _NOTICED = 1.5  # a pause of the caller's that is this long is a wait, and no longer a breath
+_A_WORD = 0.4  # speech that is cut sooner than this is no relief, and may not even have played
 _BRIEF = 0.25  # any other silence counts from this length
 # Waits add up, though the caller speaks in between. So the sound comes sooner in the second, and sooner in the third.
 _LATER_WAITS = (inf, _NOTICED, 0.5)
@@ -35,7 +35,6 @@ class WaitingSound:
     _ignored_speech: IgnoredSpeechDetector
     _digits: DigitGroups
     _responses: ResponseTracker
-    _false_interruptions: FalseInterruptions
     _runner: ToolRunner
     _agent: CurrentAgent
     _reporter: Reporter
@@ -56,7 +55,7 @@ class WaitingSound:
             self._speech.stop_sound()
             return False
         self._owed_since = min(self._owed_since, now)
-        if self._speech.ends_at > self._noticed_at:
+        if self._speech.ends_at > self._noticed_at and self._speech.lasted(now) >= _A_WORD:
             self._waits = 0
         elif self._speech.sound_sent_at >= self._noticed_at:
             self._waits = min(self._waits, 1)
@@ -78,8 +77,6 @@ class WaitingSound:
         return max(due, now + self._speech.buffered)
 
     def _is_owed(self) -> bool:
-        if self._false_interruptions.about_to_resume:
-            return True
         if self._digits.collecting:  # it is the caller's move, unless they have spoken instead
             return self._responses.wanted or self._ignored_speech.suspects or not self._state.caller_quiet
         return not self._activity.idle or self._ignored_speech.suspects or self._runner.working or self._state.closing

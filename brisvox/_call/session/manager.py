@@ -163,6 +163,7 @@ class SessionManager:
             self._recover(step, attempt.provider, str(error))
         else:
             self._reporter.count("rotation_failures")
+            self._recovery.asked_to_wait(attempt.provider, now + error.retry_after)
             self._connect_at = now + max(_RECHECK, error.retry_after, self._rotation_backoff.next_pause())
 
     def give_up(self, cause: str, now: float, *, slow: bool) -> None:

@@ -27,6 +27,7 @@ class _Candidate:
     def __init__(self, provider: Provider, first_pause: float) -> None:
         self.provider = provider
         self.not_before = -inf
+        self._asked_until = -inf
         self._backoff = Backoff(first_pause)
 
     @property
@@ -35,7 +36,12 @@ class _Candidate:
 
     def failed(self, now: float, retry_after: float, latest: float) -> None:
         """Our own pause ends by ``latest``. The service's is always honoured."""
-        self.not_before = max(min(now + self._backoff.next_pause(), latest), now + retry_after)
+        self.asked_to_wait(now + retry_after)
+        self.not_before = max(min(now + self._backoff.next_pause(), latest), self._asked_until)
+
+    def asked_to_wait(self, until: float) -> None:
+        self._asked_until = max(self._asked_until, until)
+        self.not_before = max(self.not_before, until)
 
     def worked(self) -> None:
         self._backoff.reset()
@@ -81,6 +87,12 @@ class Recovery:
             return Step.RETRY
         self._trying_since = inf
         return Step.FAIL_OVER if self._candidates else Step.GIVE_UP
+
+    def asked_to_wait(self, provider: Provider, until: float) -> None:
+        """A provider has turned away a replacement, while a session still serves the call."""
+        for candidate in self._candidates:
+            if candidate.provider is provider:
+                candidate.asked_to_wait(until)
 
     def worked(self) -> None:
         self._trouble_since = self._trying_since = inf

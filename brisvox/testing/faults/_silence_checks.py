@@ -145,6 +145,7 @@ def _audible(call: Evidence, turn: CallerInput) -> bool:
         for each in call.caller.stretches
     ]
     playing += call.spans("congest")
+    playing += [Span(*reported) for wire in call.wires for reported in wire.reported_turns if reported[0] < turn.start]
     return sum(part.end - part.start for part in _without(Span(turn.start, turn.end), playing)) >= _NOTICEABLE - 1e-6
 
 

@@ -93,6 +93,13 @@ class Wire:
         return self.session.opened_at <= at < self.closed_at
 
     @property
+    def reported_turns(self) -> list[tuple[float, float]]:
+        """From each report of the caller's starting to the next of their stopping, if that came."""
+        stops = [at for at, _ in self._signals(signals.SpeechStopped) if at < self.closed_at]
+        starts = [at for at, _ in self._signals(signals.SpeechStarted) if stops and at <= stops[-1]]
+        return [(start, next(stop for stop in stops if stop >= start)) for start in starts]
+
+    @property
     def placed_transcripts(self) -> list[Told]:
         """Gemini's have no ids. One that comes during the next turn passes for the start of that turn's own, which
         is given up for its audio if the session is lost before that turn is answered.
