@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from functools import partial
 from os import PathLike
 
 import attrs
@@ -358,7 +359,7 @@ def build_parts(
         prompts=prompts,
         keys=keys,
         uplink=uplink,
-        gaps=GapFiller(capabilities.input_format, levels, uplink.audio),
+        gaps=GapFiller(capabilities.input_format, levels, partial(uplink.audio, filler=True)),
         speech=speech,
         runner=runner,
         detector=detector,

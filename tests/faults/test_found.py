@@ -209,3 +209,16 @@ def test_speech_that_is_cut_before_it_plays_does_not_put_off_the_waiting_sound()
     steps = (Step("hang_responses", wait=2.0, size=20.0), Step("type", wait=0.1))
 
     check_scenario(Scenario(steps=steps, answers=(Answer(delay=2.0),), playout_delay=0.2), HOST)
+
+
+def test_the_silence_that_fills_a_gap_does_not_make_the_lines_noise_pass_for_speech():
+    steps = (Step("outage", size=12.0), Step("stall", wait=0.3, size=2.5), Step("speak", wait=0.524, size=0.3))
+
+    check_scenario(Scenario(steps=steps, noise=True), QUIET)
+
+
+def test_words_outlast_two_sessions_that_are_lost_one_before_its_answer_and_one_before_its_transcript():
+    steps = (Step("speak"), Step("lose_account", wait=2.5), Step("drop", after="response", wait=0.2))
+    scenario = Scenario(services=("gemini", "openai"), steps=steps, answers=(Answer(delay=5.0),), transcript_delay=1.0)
+
+    assert check_scenario(scenario, QUIET).report.transcript[0].text == "aaaaaaa"

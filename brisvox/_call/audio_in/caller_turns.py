@@ -31,9 +31,12 @@ class _SpokenTurn:
     committed: bool = False
     """The provider has given it a place in the conversation."""
     text: str = ""
+    earlier_text: str = ""
+    """What a lost session had made of it, in case the next is lost too before its own transcript."""
 
-    def commit(self) -> None:
+    def commit(self, earlier_text: str) -> None:
         self.committed = True
+        self.earlier_text = earlier_text
 
     def revise(self, text: str) -> bool:
         """Returns whether the text changed. An empty transcript does not erase an earlier one."""
@@ -52,6 +55,7 @@ class CallerTurns:
         self._open: list[_SpokenTurn] = []
         self._by_item = BoundedDict[str, _SpokenTurn](_MAX_TURNS)  # the current session's, for their late transcripts
         self._last_stop = 0  # a position in the replay buffer
+        self._replayed_text = ""  # the earlier text of the next turn to be committed
         # Numbers in the history:
         self.latest = -1
         self.latest_with_words = -1
@@ -92,7 +96,8 @@ class CallerTurns:
             self.started(now)
             self.stopped()
         turn = next(turn for turn in self._open if not turn.committed)
-        turn.commit()
+        turn.commit(self._replayed_text)
+        self._replayed_text = ""
         self._by_item[item_id] = turn
         return True
 
@@ -127,6 +132,7 @@ class CallerTurns:
         """Close every turn, also those with no transcript, since hearing them again would get a second answer."""
         for turn in list(self._open):
             self._close(turn)
+        self._replayed_text = ""
 
     def drop_uncommitted(self) -> None:
         """A turn that the provider never committed, such as a replayed one, leaves its audio to the next."""
@@ -151,6 +157,7 @@ class CallerTurns:
         self._by_item.clear()
         if self._open:
             first = self._open[0]
+            self._replayed_text = first.text or first.earlier_text or self._replayed_text
             for turn in self._open:
                 self._history.drop(turn.entry)
             self.latest = self._history.reserve()
@@ -170,6 +177,7 @@ class CallerTurns:
         if not turn.committed:
             self._history.drop(turn.entry)
             return
-        self._history.put(turn.entry, CallerTurn(turn.text, turn.at))
-        if turn.text:
-            self._reporter.emit(CallerSaid(turn.text, turn.entry))
+        text = turn.text or turn.earlier_text
+        self._history.put(turn.entry, CallerTurn(text, turn.at))
+        if text:
+            self._reporter.emit(CallerSaid(text, turn.entry))

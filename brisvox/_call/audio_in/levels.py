@@ -45,8 +45,11 @@ class LevelTracker:
         """Call ``wake`` once, when there has been this much more clear sound."""
         self._wake_above = self.clear_seconds + seconds
 
-    def update(self, level: float, seconds: float, now: float) -> bool:
-        """Take the next frame. Returns whether the level is steady, so that no VAD is waiting for this audio."""
+    def update(self, level: float, seconds: float, now: float, filler: bool = False) -> bool:
+        """Take the next frame. Returns whether the level is steady, so that no VAD is waiting for this audio.
+
+        A ``filler`` stands for audio that did not come, and says nothing about the line's noise.
+        """
         usual = self._usual
         if level > usual * _CHANGE + _MARGIN:
             self._usual = level
@@ -56,6 +59,9 @@ class LevelTracker:
             self._changing_until = now + _AFTER_FALL
         else:
             self._usual += (level - usual) * 0.05
+        if filler:
+            self._dipped_at = now
+            return now >= self._changing_until
         if level < self._quietest:
             self._quietest = level
             self._floor = min(self._floor, level)

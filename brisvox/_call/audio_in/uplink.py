@@ -55,12 +55,12 @@ class Uplink:
         self._detector: TurnDetector | None = None
         self._turn_from: int | None = None  # the replay buffer's position at the start of the detector's open turn
 
-    def audio(self, audio: bytes, now: float, muted: bool = False) -> None:
+    def audio(self, audio: bytes, now: float, muted: bool = False, filler: bool = False) -> None:
         """Take whole samples. If the caller is ``muted``, silence goes in their place."""
         if muted or (self._echo is not None and self._echo.is_echo(audio, now)):
             self._count("caller_audio_muted_ms", len(audio))
             audio = self._format.silence(len(audio))
-        steady = self._levels.update(self._level_of(audio), len(audio) / self._bytes_per_second, now)
+        steady = self._levels.update(self._level_of(audio), len(audio) / self._bytes_per_second, now, filler)
         if self._detector is not None:
             self._detect(self._detector, audio)
         else:

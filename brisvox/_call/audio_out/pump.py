@@ -18,6 +18,7 @@ _NEARLY_DRY = 0.1  # with less than this queued at the far end, a short chunk is
 _SLACK = 0.03  # how long a chunk that is due may wait for the caller's next frame, which saves waking a task
 _MARK_EVERY = 0.1
 _CONGESTED_RETRY = 0.05
+_LIKELY_DELAY = 0.5  # a mark that is later than this was more likely held up on its way back
 _SOUND_CHUNK = 0.08  # also its lead. Speech waits behind what was sent of a sound, so this is short
 
 
@@ -105,7 +106,7 @@ class Pump:
     @property
     def speech_ends_at(self) -> float:
         """When the speech sent so far will have played, or when it stopped."""
-        return self._playout.audible_until + self._playout.delay
+        return self._playout.audible_until + min(self._playout.delay, _LIKELY_DELAY)
 
     @property
     def sound_ends_at(self) -> float:

@@ -101,8 +101,8 @@ class Wire:
 
     @property
     def placed_transcripts(self) -> list[Told]:
-        """Gemini's have no ids. One that comes during the next turn passes for the start of that turn's own, which
-        is given up for its audio if the session is lost before that turn is answered.
+        """Gemini's have no ids. One that comes once the next turn has begun passes for that turn's own, which is
+        given up for its audio if the session is lost before that turn is answered.
         """
         if self.can_truncate:
             return self.transcripts
@@ -112,11 +112,12 @@ class Wire:
             (start, min((commit for commit in commits if commit > start), default=inf)) for start in self.speech_starts
         ]
 
-        def is_placed(at: float) -> bool:
-            _, commit = max((turn for turn in turns if turn[0] <= at), default=(-inf, -inf))
-            return at >= commit or commit <= answered
+        def is_placed(number: int, at: float) -> bool:
+            begun = [turn for turn in turns if turn[0] <= at]
+            _, commit = max(begun, default=(-inf, -inf))
+            return (at >= commit and len(begun) <= number) or commit <= answered
 
-        return [told for told in self.transcripts if is_placed(told.at)]
+        return [told for number, told in enumerate(self.transcripts, 1) if is_placed(number, told.at)]
 
     def _signals(self, kind: type) -> Iterator[tuple[float, Any]]:
         return (record for record in self.session.signals if isinstance(record.message, kind))
