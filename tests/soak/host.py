@@ -17,7 +17,7 @@ from brisvox import Agent, CallOptions, open_call, serve
 from brisvox._cli.gc_tuning import tune_gc
 from brisvox.providers import OpenAIRealtime
 
-OPTIONS = CallOptions(reconnect_backoff=0.05, max_held_audio=1, connect_timeout=30)
+OPTIONS = CallOptions(reconnect_backoff=0.05, recovery_timeout=1, max_held_audio=1, connect_timeout=30)
 
 
 def resident_megabytes():

@@ -31,12 +31,9 @@ class _SpokenTurn:
     committed: bool = False
     """The provider has given it a place in the conversation."""
     text: str = ""
-    earlier_text: str = ""
-    """What a lost session had made of it, in case the next is lost too before its own transcript."""
 
-    def commit(self, earlier_text: str) -> None:
+    def commit(self) -> None:
         self.committed = True
-        self.earlier_text = earlier_text
 
     def revise(self, text: str) -> bool:
         """Returns whether the text changed. An empty transcript does not erase an earlier one."""
@@ -55,7 +52,8 @@ class CallerTurns:
         self._open: list[_SpokenTurn] = []
         self._by_item = BoundedDict[str, _SpokenTurn](_MAX_TURNS)  # the current session's, for their late transcripts
         self._last_stop = 0  # a position in the replay buffer
-        self._replayed_text = ""  # the earlier text of the next turn to be committed
+        # What a lost session had made of the turn that is being replayed, until this one transcribes anything.
+        self._replayed_text = ""
         # Numbers in the history:
         self.latest = -1
         self.latest_with_words = -1
@@ -96,8 +94,7 @@ class CallerTurns:
             self.started(now)
             self.stopped()
         turn = next(turn for turn in self._open if not turn.committed)
-        turn.commit(self._replayed_text)
-        self._replayed_text = ""
+        turn.commit()
         self._by_item[item_id] = turn
         return True
 
@@ -106,6 +103,7 @@ class CallerTurns:
         if (turn := self._by_item.get(item_id)) is None:
             self._reporter.count("transcripts_dropped")
             return Content.UNKNOWN
+        self._replayed_text = ""
         changed = turn.revise(text.strip()[:_MAX_TEXT])
         was_open = turn in self._open
         if final if was_open else changed:
@@ -132,7 +130,6 @@ class CallerTurns:
         """Close every turn, also those with no transcript, since hearing them again would get a second answer."""
         for turn in list(self._open):
             self._close(turn)
-        self._replayed_text = ""
 
     def drop_uncommitted(self) -> None:
         """A turn that the provider never committed, such as a replayed one, leaves its audio to the next."""
@@ -152,12 +149,20 @@ class CallerTurns:
         else:
             self._replay.forget(max(self._last_stop, self._replay.position_ago(_UNREPORTED)))
 
+    def session_lost(self) -> None:
+        """If it answered a replayed turn and never transcribed it, an earlier session's transcript is all there is."""
+        turn = next(iter(self._by_item.values()), None)
+        if self._replayed_text and turn is not None and turn not in self._open:
+            turn.revise(self._replayed_text)
+            self._replayed_text = ""
+            self._close(turn)
+
     def session_changed(self) -> None:
         """The open turns will be heard again, as one."""
         self._by_item.clear()
         if self._open:
             first = self._open[0]
-            self._replayed_text = first.text or first.earlier_text or self._replayed_text
+            self._replayed_text = first.text or self._replayed_text
             for turn in self._open:
                 self._history.drop(turn.entry)
             self.latest = self._history.reserve()
@@ -165,6 +170,7 @@ class CallerTurns:
 
     def call_ended(self) -> None:
         self.close_all()
+        self.session_lost()
         self._replay.forget(self._replay.end)
 
     def _close(self, turn: _SpokenTurn) -> None:
@@ -177,7 +183,6 @@ class CallerTurns:
         if not turn.committed:
             self._history.drop(turn.entry)
             return
-        text = turn.text or turn.earlier_text
-        self._history.put(turn.entry, CallerTurn(text, turn.at))
-        if text:
-            self._reporter.emit(CallerSaid(text, turn.entry))
+        self._history.put(turn.entry, CallerTurn(turn.text, turn.at))
+        if turn.text:
+            self._reporter.emit(CallerSaid(turn.text, turn.entry))

@@ -137,6 +137,7 @@ class TurnTaking:
 
     def session_lost(self) -> None:
         self._uplink.detach()
+        self._caller_turns.session_lost()
         self._policy.session_lost()
 
     def session_changed(self, session: Session, now: float) -> None:

@@ -172,8 +172,8 @@ class Evidence:
         runs: list[tuple[str, list[tuple[float, str]]]] = []
         tag = ""
         previous = -inf
-        # With no session and a line that cannot clear, nothing but the sound itself shows a barge-in.
-        unseen = (each.end for each in self.wordless if not any(wire.is_open(each.end) for wire in self.wires))
+        # With no session listening and a line that cannot clear, nothing but the sound itself shows a barge-in.
+        unseen = (each.end for each in self.wordless if not any(wire.listens(each.end) for wire in self.wires))
         cuts = [*self.interruptions, *(() if self.scenario.clear else unseen)]
         for index, (at, character) in enumerate(self.played):
             stopped = at - previous > 0.25 and any(previous - self.too_much <= cut <= at for cut in cuts)

@@ -89,8 +89,8 @@ class Wire:
         spoken = "".join(entry.text for entry in heard if isinstance(entry, CallerTurn))
         return spoken + "".join(told.text for told in self.told if told.role == "caller")
 
-    def is_open(self, at: float) -> bool:
-        return self.session.opened_at <= at < self.closed_at
+    def listens(self, at: float) -> bool:
+        return self.session.opened_at <= at < min(self.closed_at, self.impaired_at)
 
     @property
     def reported_turns(self) -> list[tuple[float, float]]:
