@@ -223,7 +223,6 @@ def build_parts(
         )
 
     false_interruptions = FalseInterruptions(
-        activity=activity,
         presence=presence,
         levels=levels,
         state=state,

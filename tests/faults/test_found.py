@@ -222,3 +222,10 @@ def test_words_outlast_two_sessions_that_are_lost_one_before_its_answer_and_one_
     scenario = Scenario(services=("gemini", "openai"), steps=steps, answers=(Answer(delay=5.0),), transcript_delay=1.0)
 
     assert check_scenario(scenario, QUIET).report.transcript[0].text == "aaaaaaa"
+
+
+def test_a_turn_that_gemini_lets_pass_is_heard_again_if_the_session_is_lost_before_its_transcript():
+    steps = (Step("speak"), Step("drop", after="response", wait=0.3))
+    scenario = Scenario(services=GEMINI, steps=steps, answers=(Answer(words=0),), transcript_delay=1.0)
+
+    assert check_scenario(scenario, QUIET).report.transcript[0].text == "aaaaaaa"

@@ -58,7 +58,6 @@ class CallerTurns:
         self.latest = -1
         self.latest_with_words = -1
         self.latest_answered = -1
-        self._latest_without_words = -1
 
     @property
     def has_open_turn(self) -> bool:
@@ -71,11 +70,6 @@ class CallerTurns:
     @property
     def has_unanswered_words(self) -> bool:
         return self.latest_with_words > self.latest_answered
-
-    @property
-    def latest_was_sound(self) -> bool:
-        """The provider has said that the latest turn had no words."""
-        return self._latest_without_words == self.latest
 
     def started(self, at: float) -> None:
         self.latest = self._history.reserve()
@@ -113,7 +107,6 @@ class CallerTurns:
             return Content.WORDS
         if final and not turn.text:
             self._history.drop(turn.entry)
-            self._latest_without_words = turn.entry
             return Content.ONLY_SOUND
         return Content.UNKNOWN
 

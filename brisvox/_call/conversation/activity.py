@@ -33,7 +33,7 @@ class Activity:
     """Since when nobody has had anything to say or do, as of the last ``refresh``. ``inf`` if somebody has."""
     muted: bool = attrs.field(init=False, default=False)
     """The caller's audio is replaced by silence, as of the last ``refresh``. It is read for every frame."""
-    _resuming: bool = attrs.field(init=False, default=False)
+    _transcript_awaited: bool = attrs.field(init=False, default=False)
 
     @property
     def generating(self) -> bool:
@@ -48,7 +48,7 @@ class Activity:
     @property
     def between_turns(self) -> bool:
         """The caller is quiet and has had every answer that they are owed, so the agent may say something new."""
-        if not self._state.caller_quiet or self.agent_busy or self._resuming:
+        if not self._state.caller_quiet or self.agent_busy or self._transcript_awaited:
             return False
         if self._ignored_speech.suspects and not self._session.connected and self._state.failure is None:
             return False  # they may have spoken, and there is nobody yet to tell
@@ -65,10 +65,10 @@ class Activity:
     def idle(self) -> bool:
         return self.idle_since < inf
 
-    def expect_resumption(self, expected: bool) -> bool:
-        """Say whether an interrupted answer is about to go on. Returns whether that is news."""
-        changed = expected != self._resuming
-        self._resuming = expected
+    def await_transcript(self, awaited: bool) -> bool:
+        """Say whether a turn that the model let pass may yet turn out to have words. Returns whether that is news."""
+        changed = awaited != self._transcript_awaited
+        self._transcript_awaited = awaited
         return changed
 
     def refresh(self, now: float) -> None:

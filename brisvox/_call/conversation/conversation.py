@@ -100,7 +100,6 @@ class Conversation:
         return min(
             self._turns.deadline(now),
             self._responder.deadline(now),
-            self._false_interruptions.deadline(now),
             self._steering.deadline(now),
             self._silence.deadline(now),
             self._waiting.deadline(now),
@@ -119,6 +118,7 @@ class Conversation:
             or self._steering.enforce_time_limit(now)
             # What the model must know before it responds, and then its response
             or self._steering.change_agent(now)
+            or self._responder.let_sound_pass(now)
             or self._false_interruptions.resume(now)
             or self._responder.deliver_texts(now)
             or self._responder.drop_responses(now)

@@ -1,13 +1,10 @@
 """Goes on with an answer that was interrupted by a sound without words, such as a cough."""
 
-from math import inf
-
 import attrs
 
 from brisvox._call.audio_in.caller_turns import CallerTurns
 from brisvox._call.audio_in.levels import LevelTracker
 from brisvox._call.audio_out.agent_speech import AgentSpeech
-from brisvox._call.conversation.activity import Activity
 from brisvox._call.conversation.presence import Presence
 from brisvox._call.conversation.responder import Interrupted, Responder
 from brisvox._call.conversation.responses import ResponseRequest, ResponseTracker
@@ -18,7 +15,6 @@ from brisvox._call.shared.reporter import Reporter
 
 _GO_ON = "A noise interrupted you, and not the caller. Go on from where you stopped, without repeating yourself."
 _STILL_SOUNDING = 0.25
-_LATE_TRANSCRIPT = 1.5
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -30,7 +26,6 @@ class FalseInterruptions:
     """
 
     _state: ConversationState
-    _activity: Activity
     _responder: Responder
     _responses: ResponseTracker
     _presence: Presence
@@ -43,7 +38,6 @@ class FalseInterruptions:
     _interrupted: Interrupted | None = attrs.field(init=False, default=None)
     _after_turn: int = attrs.field(init=False, default=-1)
     """The caller's last turn before that interruption, by its number in the history."""
-    _resume_at: float = attrs.field(init=False, default=inf)
 
     def remember(self, interrupted: Interrupted, openings: list[Prompt]) -> None:
         """``openings`` had not begun. Of several interruptions in a row, the first is the one to undo."""
@@ -63,12 +57,7 @@ class FalseInterruptions:
         self._forget_if_settled()
         interrupted = self._interrupted
         if interrupted is None or not self._state.caller_quiet or self._caller_turns.has_open_turn:
-            self._resume_at = inf
-            return self._activity.expect_resumption(False)
-        # A model that gives no answer to a turn suggests that it had no words, but a transcript may still follow.
-        self._resume_at = min(self._resume_at, now + (0.0 if self._caller_turns.latest_was_sound else _LATE_TRANSCRIPT))
-        if now < self._resume_at:
-            return self._activity.expect_resumption(True)
+            return False
         self._interrupted = None
         if self._presence.only_noise(now) and now < self._levels.loud_at + _STILL_SOUNDING:
             return True  # a long turn was split, and the music that goes on would cut the answer again
@@ -83,9 +72,6 @@ class FalseInterruptions:
         else:
             self._responses.owe(request)
         return True
-
-    def deadline(self, now: float) -> float:
-        return self._resume_at
 
     def _forget_if_settled(self) -> None:
         if max(self._caller_turns.latest_with_words, self._caller_turns.latest_answered) > self._after_turn:

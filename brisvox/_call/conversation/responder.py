@@ -22,6 +22,7 @@ from brisvox.audio import Clip
 from brisvox.tools._runner import RoundAnswered, ToolRunner
 
 AgentOutput = signals.AgentAudio | signals.AgentText | signals.AgentAudioDone
+_LATE_TRANSCRIPT = 1.5
 _MAX_CALLS = 256  # of one response; the tool limits refuse far fewer, but every one of these gets an answer
 
 
@@ -49,6 +50,9 @@ class Responder:
     _session: CurrentSession
     _reporter: Reporter
     _options: CallOptions
+
+    _transcript_due: float = attrs.field(init=False, default=inf)
+    """Until when a turn that the model gave no answer to stays open."""
 
     @property
     def timeout(self) -> float:
@@ -162,6 +166,17 @@ class Responder:
             self.time_out(now)
         return True
 
+    def let_sound_pass(self, now: float) -> bool:
+        """A turn that gets no answer was probably only a sound. But its transcript, or a new session, may follow."""
+        turns = self._caller_turns
+        undecided = turns.has_open_turn and not (turns.has_unanswered_words or self._responses.wanted)
+        if not (undecided and self._state.caller_quiet and self._session.connected):
+            self._transcript_due = inf
+        elif now >= self._transcript_due:
+            self._transcript_due = inf
+            turns.close_all()
+        return self._activity.await_transcript(self._transcript_due < inf)
+
     def deliver_texts(self, now: float) -> bool:
         """A text must not come between a tool call and its answer, or in the middle of a response."""
         if self._activity.generating:
@@ -205,7 +220,7 @@ class Responder:
         return True
 
     def deadline(self, now: float) -> float:
-        return min(self._responses.overdue_at(self.timeout), self._responses.next_request_at(now))
+        return min(self._responses.overdue_at(self.timeout), self._responses.next_request_at(now), self._transcript_due)
 
     def time_out(self, now: float) -> None:
         """The provider has kept the caller waiting too long. It is asked once more, and then replaced."""
@@ -252,9 +267,12 @@ class Responder:
             self._responses.record_completion(response)
             if response.calls:
                 self._caller_turns.mark_answered()
-            else:
+                return
+            if response.speaking:
                 self._caller_turns.close_all()
-                self._succeeded()
+            else:
+                self._transcript_due = now + _LATE_TRANSCRIPT
+            self._succeeded()
         elif done.status == "incomplete" and response.speaking:
             self._caller_turns.close_all()
             self._reporter.problem("responses_incomplete", done.reason)
