@@ -229,3 +229,9 @@ def test_a_turn_that_gemini_lets_pass_is_heard_again_if_the_session_is_lost_befo
     scenario = Scenario(services=GEMINI, steps=steps, answers=(Answer(words=0),), transcript_delay=1.0)
 
     assert check_scenario(scenario, QUIET).report.transcript[0].text == "aaaaaaa"
+
+
+def test_an_outage_just_after_a_cough_does_not_leave_the_cut_answer_in_silence():
+    steps = (Step("cough", wait=0.5), Step("outage", wait=0.9, size=12.0), Step("note", wait=20.0))
+
+    assert check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(words=14),)), HOST).caller.sounds

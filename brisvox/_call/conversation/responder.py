@@ -170,9 +170,9 @@ class Responder:
         """A turn that gets no answer was probably only a sound. But its transcript, or a new session, may follow."""
         turns = self._caller_turns
         undecided = turns.has_open_turn and not (turns.has_unanswered_words or self._responses.wanted)
-        if not (undecided and self._state.caller_quiet and self._session.connected):
+        if not (undecided and self._state.caller_quiet):
             self._transcript_due = inf
-        elif now >= self._transcript_due:
+        elif now >= self._pass_at():
             self._transcript_due = inf
             turns.close_all()
         return self._activity.await_transcript(self._transcript_due < inf)
@@ -220,12 +220,16 @@ class Responder:
         return True
 
     def deadline(self, now: float) -> float:
-        return min(self._responses.overdue_at(self.timeout), self._responses.next_request_at(now), self._transcript_due)
+        return min(self._responses.overdue_at(self.timeout), self._responses.next_request_at(now), self._pass_at())
 
     def time_out(self, now: float) -> None:
         """The provider has kept the caller waiting too long. It is asked once more, and then replaced."""
         self._responses.record_timeout(self.timeout)
         self._failed(self._cancel(now), "responses_overdue", "no response in time", now, slow=True)
+
+    def _pass_at(self) -> float:
+        """With no session, the turn stays open for the next one to hear."""
+        return self._transcript_due if self._session.connected else inf
 
     def _progress(self, response_id: str, now: float) -> ActiveResponse | None:
         response = self._responses.active
