@@ -6,7 +6,7 @@ import trio
 from brisvox import ProviderError, open_call
 from brisvox._tasks import open_plain_nursery
 from brisvox.testing import ScriptedCaller, ScriptedProvider
-from brisvox.testing.faults import QUICK_DEADLINES, Answer, Scenario, Step, Use, check_scenario
+from brisvox.testing.faults import QUICK_DEADLINES, Answer, BrokenPromise, Scenario, Step, Use, check_scenario
 from tests.faults.agents import HOST, QUIET, STRICT
 
 GEMINI = ("gemini",)
@@ -235,3 +235,63 @@ def test_an_outage_just_after_a_cough_does_not_leave_the_cut_answer_in_silence()
     steps = (Step("cough", wait=0.5), Step("outage", wait=0.9, size=12.0), Step("note", wait=20.0))
 
     assert check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(words=14),)), HOST).caller.sounds
+
+
+@pytest.mark.xfail(
+    raises=BrokenPromise, strict=True, reason="the replay buffer does not know where the first turn ends"
+)
+def test_the_second_of_two_replayed_turns_outlasts_another_lost_session():
+    scenario = Scenario(
+        services=("gemini",),
+        steps=(
+            Step("speak", wait=0.5),
+            Step("mute", wait=0.938, size=0.6),
+            Step("hang_connect", wait=0.5, size=0.6),
+            Step("speak", wait=0.938, after="session", size=1.2),
+            Step("update", wait=1.3, size=0.3),
+            Step("change_voice", wait=0.5, size=1.2),
+        ),
+        answers=(
+            Answer(
+                words=0,
+                uses=(Use("book", {"guests": 2}, takes=0.5), Use("book", {"guests": 145}, takes=0.9)),
+                delay=0.1,
+                speed=1.5,
+            ),
+            Answer(words=14, delay=0.1, transcript="first"),
+            Answer(words=8, transcript="last", end="hangs"),
+        ),
+        seed=126,
+    )
+
+    check_scenario(scenario, HOST)
+
+
+@pytest.mark.xfail(raises=BrokenPromise, strict=True, reason="its audio is kept although its words are in the history")
+def test_a_turn_whose_answer_stalled_is_not_replayed_after_an_earlier_cough():
+    scenario = Scenario(
+        services=("gemini",),
+        turns="manual",
+        steps=(
+            Step("cough", wait=0.081, after="tool", size=0.6),
+            Step("drop_newest", wait=0.434, after="session", size=0.3),
+            Step("drop", wait=0.6, size=0.3),
+            Step("speak", wait=0.457, size=0.6),
+        ),
+        answers=(
+            Answer(words=4, delay=0.1, speed=0.8, stall=0.3),
+            Answer(
+                words=3, uses=(Use("book", {"guests": 530}, crashes=True), Use("end_call", {})), speed=1000.0, stall=9.0
+            ),
+            Answer(words=8, delay=0.5, stall=0.3, transcript="last", end="never_starts"),
+            Answer(
+                words=0,
+                uses=(Use("end_call", {}, takes=1.5), Use("book", {"guests": 530})),
+                delay=0.1,
+                speed=1000.0,
+                stall=9.0,
+            ),
+        ),
+    )
+
+    check_scenario(scenario, STRICT)
