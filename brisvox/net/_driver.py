@@ -4,7 +4,6 @@ import logging
 import socket
 import struct
 from contextlib import suppress
-from selectors import EVENT_READ, EVENT_WRITE
 
 import trio
 from websockets.frames import BINARY, CONT, PING, TEXT, Frame
@@ -42,7 +41,9 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._owed_pong = b""
         self._severed = False
         self._frames = FrameReader(self._inbox.append, self._parse, masked=not self._is_client, max_size=max_message)
-        self._take(early)
+        self._frames.read(early)
+        if tls is not None and tls.ended:
+            self._abort()
 
     @property
     def congested(self) -> bool:
@@ -108,18 +109,19 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._stop_writing()
 
     async def _listen(self) -> None:
-        events = EVENT_READ | EVENT_WRITE if self._backlog else EVENT_READ
         # A client socket leads to a provider. Its delay is audible to a caller, so it is read before callers' sockets.
-        await watch(self._sock, events, self._on_ready, urgent=self._is_client)
+        if self._backlog:
+            await watch(self._sock, self._drain_and_read, writable=True, urgent=self._is_client)
+        else:
+            await watch(self._sock, self._read, urgent=self._is_client)
 
-    def _on_ready(self, events: int, now: float) -> None:
-        if events & EVENT_WRITE:
-            self._drain()
-        if events & EVENT_READ and self._end is None:
-            self._read(now)
-            self._deliver()
+    def _drain_and_read(self, now: float) -> None:
+        self._drain()
+        self._read(now)
 
     def _read(self, now: float) -> None:
+        if self._end is not None and not self._released:  # only the closing handshake reads on
+            return
         try:
             data = self._sock.recv(_READ_SIZE)
         except BlockingIOError:
@@ -130,12 +132,13 @@ class DrivenSocket(BaseSocket[memoryview]):
             self._abort()
             return
         self._heard = now
-        self._take(data if self._tls is None else self._tls.decrypt(data))
-
-    def _take(self, data: bytes) -> None:
-        self._frames.read(data)
-        if self._tls is not None and self._tls.ended:
-            self._abort()
+        if (tls := self._tls) is None:
+            self._frames.read(data)
+        else:
+            self._frames.read(tls.decrypt(data))
+            if tls.ended:
+                self._abort()
+        self._deliver()
 
     def _parse(self, data: bytes) -> bool:
         protocol = self._protocol

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from websockets.frames import apply_mask  # type: ignore[attr-defined]  # compiled, where the platform allows
 
-_FINAL_TEXT, _FINAL_BINARY = 0x81, 0x82
+_FINAL = _FINAL_TEXT, _FINAL_BINARY = 0x81, 0x82
 _MASKED = 0x80
 _SHORT, _MEDIUM, _LONG = struct.Struct("!BB"), struct.Struct("!BBH"), struct.Struct("!BBQ")
 _LENGTH_BYTES = {126: 2, 127: 8}
@@ -51,41 +51,60 @@ class FrameReader:
         self._on_other = on_other
         self._flag = _MASKED if masked else 0
         self._max_size = max_size
+        self._medium = self._flag | 126  # the second byte of a frame whose length takes two more
+        self._medium_header = 8 if masked else 4
         self._between_messages = True
         self._header = b""  # as much of one as has come
         self._to_come = 0  # the bytes of a frame whose start went to on_other
 
     def read(self, data: bytes) -> None:
+        at = 0
         if self._header:
             data = self._header + data
             self._header = b""
-        size = len(data)
-        at = 0
-        if self._to_come:
-            at = min(self._to_come, size)
+        elif self._to_come:
+            at = min(self._to_come, len(data))
             self._to_come -= at
             self._between_messages = self._on_other(data[:at])
+        size = len(data)
         while at < size:
-            first = data[at]
-            second = data[at + 1] if at + 1 < size else 0
-            flag = second & _MASKED
-            length = second ^ flag
-            mask_at = at + 2 + _LENGTH_BYTES.get(length, 0)
-            start = mask_at + 4 if flag else mask_at
-            if start > size:
-                self._header = data[at:]
-                return
-            if length > 125:
-                length = int.from_bytes(data[at + 2 : mask_at])
+            if size - at < 4:
+                at = self._read_any(data, at)
+                continue
+            first, second, length = _MEDIUM.unpack_from(data, at)
+            start = at + self._medium_header
             end = start + length
-            is_usual = first in (_FINAL_TEXT, _FINAL_BINARY) and flag == self._flag and length <= self._max_size
+            is_usual = second == self._medium and first in _FINAL and length <= self._max_size
             if is_usual and end <= size and self._between_messages:
-                message = apply_mask(data[start:end], data[mask_at:start]) if flag else data[start:end]
+                message = apply_mask(data[start:end], data[at + 4 : start]) if self._flag else data[start:end]
                 self._on_message((message, first == _FINAL_BINARY))
+                at = end
             else:
-                self._to_come = max(0, end - size)
-                self._between_messages = self._on_other(data[at:end])
-            at = end
+                at = self._read_any(data, at)
+
+    def _read_any(self, data: bytes, at: int) -> int:
+        """``read`` itself takes the frames of 126 bytes to 64 KB, as audio's are. Returns where the next begins."""
+        size = len(data)
+        first = data[at]
+        second = data[at + 1] if at + 1 < size else 0
+        flag = second & _MASKED
+        length = second ^ flag
+        mask_at = at + 2 + _LENGTH_BYTES.get(length, 0)
+        start = mask_at + 4 if flag else mask_at
+        if start > size:
+            self._header = data[at:]
+            return size
+        if length > 125:
+            length = int.from_bytes(data[at + 2 : mask_at])
+        end = start + length
+        is_usual = first in _FINAL and flag == self._flag and length <= self._max_size
+        if is_usual and end <= size and self._between_messages:
+            message = apply_mask(data[start:end], data[mask_at:start]) if flag else data[start:end]
+            self._on_message((message, first == _FINAL_BINARY))
+        else:
+            self._to_come = max(0, end - size)
+            self._between_messages = self._on_other(data[at:end])
+        return end
 
     def close(self) -> None:
         """Let go of the callbacks, which would make a cycle with their owner."""

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from selectors import EVENT_READ
 
 import trio
 
@@ -62,7 +61,7 @@ class StreamDriver:
                     handler(bytes(data), self.last_heard)
             return
 
-        def on_ready(events: int, now: float) -> None:
+        def on_ready(now: float) -> None:
             try:
                 data = direct.recv(_READ_SIZE)
             except BlockingIOError:
@@ -81,7 +80,7 @@ class StreamDriver:
             direct.setblocking(False)
             self._direct = direct
             try:
-                await watch(direct, EVENT_READ, on_ready)
+                await watch(direct, on_ready)
             finally:
                 self._direct = None
 

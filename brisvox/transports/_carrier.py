@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 import msgspec
 import trio
-from pybase64 import b64decode, b64encode
+from pybase64 import b64encode
 
 from brisvox._types.caller import CallerInfo, checked_target
 from brisvox._types.dialling import MAX_RING, MIN_RING
@@ -16,6 +16,7 @@ from brisvox.audio import MULAW, AudioFormat
 from brisvox.errors import TransportError
 from brisvox.net._socket import MessageSocket
 from brisvox.transports._callbacks import ENDED, STREAM_TIMEOUT, CallbackAddress, Callbacks
+from brisvox.transports._reorder import ReorderBuffer
 from brisvox.transports._rest import Resource
 from brisvox.transports._websocket import UNREADABLE, CallerLeft, SocketTransport
 
@@ -31,8 +32,8 @@ _MOST_AT_ONCE = 800  # bytes, which is 100 ms
 _RING_MARGIN = 7.0  # Twilio may ring 5 s longer than it was asked to
 
 
-class Media(msgspec.Struct, gc=False):
-    payload: str
+class _Media(msgspec.Struct, gc=False):
+    payload: bytes
     track: str = "inbound"
     chunk: str | int = ""
 
@@ -47,7 +48,7 @@ class _Dtmf(msgspec.Struct, gc=False):
 
 class _Message(msgspec.Struct, gc=False):
     event: str
-    media: Media | None = None
+    media: _Media | None = None
     mark: _Mark | None = None
     dtmf: _Dtmf | None = None
 
@@ -111,6 +112,7 @@ class CarrierStream(SocketTransport):
         self.released = trio.Event()
         """Set when nothing needs this stream's connection any more."""
         self._audio = b""  # of the messages that are being read
+        self._reorder: ReorderBuffer | None = None  # where frames may come out of order
         self._call = call
         self._stream_field = stream_field
         self._address: CallbackAddress | None = None
@@ -230,26 +232,34 @@ class CarrierStream(SocketTransport):
         """Frames that arrive together are passed on together. So a loop that falls behind has less to do for each."""
         try:
             message = _decode(data)
-            media = message.media
-            audio = b64decode(media.payload, None, True) if media else b""
         except UNREADABLE:
             self._meter.admit(len(data), 0)
             self._meter.malformed()
             self._deliver_audio(listener)
             return
-        self._meter.admit(len(data), len(audio))
+        media = message.media
         if media is None:
+            self._meter.admit(len(data), 0)
             self._deliver_audio(listener)
             self._deliver_control(listener, message)
             return
+        self._meter.admit(len(data), len(media.payload))
+        audio = self._audio
         if media.track == "inbound":
-            self._audio += self._in_order(audio, media)
-        if not self._unread or len(self._audio) >= _MOST_AT_ONCE:
-            self._deliver_audio(listener)
+            audio += media.payload if self._reorder is None else self._in_order(self._reorder, media)
+        if self._unread and len(audio) < _MOST_AT_ONCE:
+            self._audio = audio
+        elif audio:
+            self._audio = b""
+            listener.audio(audio)
 
-    def _in_order(self, audio: bytes, media: Media) -> bytes:
-        """The audio that this frame lets go on, where frames may come out of order."""
-        return audio
+    def _in_order(self, reorder: ReorderBuffer, media: _Media) -> bytes:
+        """The audio that this frame lets go on."""
+        try:
+            return reorder.push(int(media.chunk), media.payload)
+        except ValueError:
+            self._meter.counters["unnumbered_chunks"] += 1
+            return media.payload
 
     def _deliver_audio(self, listener: TransportListener) -> None:
         if audio := self._audio:

@@ -14,7 +14,7 @@ from brisvox.errors import TransportError
 from brisvox.net._socket import MessageSocket
 from brisvox.transports import _rest as rest
 from brisvox.transports._callbacks import CallbackAddress, Callbacks
-from brisvox.transports._carrier import CarrierStream, Media, caller_info, read_start
+from brisvox.transports._carrier import CarrierStream, caller_info, read_start
 from brisvox.transports._limits import OPENING_TIMEOUT
 from brisvox.transports._markup import dial_markup, stream_markup
 from brisvox.transports._reorder import ReorderBuffer
@@ -163,13 +163,6 @@ class TelnyxTransport(CarrierStream):
         self._reorder = ReorderBuffer(self._meter.counters)  # a new stream numbers its chunks afresh
         self._short = b""
         await super()._continue_on(stream)
-
-    def _in_order(self, audio: bytes, media: Media) -> bytes:
-        try:
-            return self._reorder.push(int(media.chunk), audio)
-        except ValueError:
-            self._meter.counters["unnumbered_chunks"] += 1
-            return audio
 
 
 class _CallsApi:

@@ -6,7 +6,6 @@ import socket
 import time
 from contextlib import suppress
 from functools import partial
-from selectors import EVENT_READ
 
 import pytest
 import trio
@@ -54,7 +53,7 @@ async def test_a_flood_does_not_starve_another_socket(link):
 async def test_an_urgent_socket_does_not_wait_for_a_long_round():
     pairs, order = [socket.socketpair() for _ in range(201)], []
 
-    def on_ready(number, events, now):
+    def on_ready(number, now):
         order.append(number)
         pairs[number][0].recv(1)
         if len(order) == 1:
@@ -62,7 +61,7 @@ async def test_an_urgent_socket_does_not_wait_for_a_long_round():
 
     async with background() as nursery:
         for number, (near, _) in enumerate(pairs):
-            nursery.start_soon(partial(watch, near, EVENT_READ, partial(on_ready, number), urgent=not number))
+            nursery.start_soon(partial(watch, near, partial(on_ready, number), urgent=not number))
         await trio.testing.wait_all_tasks_blocked()
         for _, far in pairs[1:]:
             far.send(b".")
@@ -77,14 +76,14 @@ async def test_a_long_round_lets_tasks_run_and_skips_the_sockets_that_they_stop_
     monkeypatch.setattr("brisvox.net._poller._SHARE", 0)  # or a slow machine could make the first turn the only one
     pairs, read, began = [socket.socketpair() for _ in range(200)], [], trio.Event()
 
-    def on_ready(sock, events, now):
+    def on_ready(sock, now):
         read.append(sock.recv(1))
         time.sleep(0.0002)
         began.set()
 
     async with background() as nursery:
         for near, far in pairs:
-            nursery.start_soon(watch, near, EVENT_READ, partial(on_ready, near))
+            nursery.start_soon(watch, near, partial(on_ready, near))
             far.send(b".")
         await began.wait()
     for pair in pairs:

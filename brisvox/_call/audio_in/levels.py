@@ -44,6 +44,10 @@ class LevelTracker:
         """The level above which a frame now counts as loud."""
         return min(_CLEAR, 2 * self._floor + 40)
 
+    def noise_range(self) -> tuple[float, float]:
+        """The levels that would be only more of the line's noise. ``update`` needs no more than a few such frames."""
+        return self._floor, min(self.threshold, self._usual * _CHANGE + _MARGIN)
+
     def turn_reported(self, in_turn: bool) -> None:
         """While a VAD takes the sound for speech, it is not noise, however steady."""
         self._in_turn = in_turn
@@ -78,7 +82,8 @@ class LevelTracker:
             return may_wait
         if level < self._quietest:
             self._quietest = level
-            self._floor = min(self._floor, level)
+            if level < self._floor:
+                self._floor = level
         if now >= self._floor_due:
             self._floor = self._noise.update(self._quietest, _FLOOR_EVERY)
             self._floor_due = now + _FLOOR_EVERY

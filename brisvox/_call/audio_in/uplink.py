@@ -17,6 +17,7 @@ from brisvox.net._load import loop_load
 PRE_ROLL = 0.3
 """The audio from just before speech that goes with it, so that a soft first sound is not lost."""
 _BATCH = 0.1
+_QUIET_BATCH = 0.3  # of a line that has carried only its own noise for a while
 _MAX_MESSAGE = 0.5
 _CHECK_EVERY = 4.0
 _MIN_TURN = 0.12  # services refuse to commit less than 100 ms
@@ -51,7 +52,9 @@ class Uplink:
         self._load = loop_load()
         self._batches = options.batch_audio
         self._batch_size = 0
+        self._quiet_batch_size = 0
         self._spares_vad = True
+        self._quiet_from = self._quiet_to = -1.0  # while a quiet batch is being filled, the levels that can join it
         self._max_held = format.size(options.max_held_audio)
         self._max_message = format.size(_MAX_MESSAGE)
         self._session: Session | None = None
@@ -66,26 +69,21 @@ class Uplink:
             self._count("caller_audio_muted_ms", len(audio))
             audio = self._format.silence(len(audio))
             filler = True
-        may_wait = self._levels.update(self._level_of(audio), len(audio) / self._bytes_per_second, now, filler)
+        level = self._level_of(audio)
+        if self._quiet_from <= level < self._quiet_to and len(self._held) + len(audio) < self._quiet_batch_size:
+            self._held += audio
+            self._replay.skip(audio)
+            return
+        self._quiet_to = -1.0
+        may_wait = self._levels.update(level, len(audio) / self._bytes_per_second, now, filler)
         if self._detector is not None:
             self._detect(self._detector, audio)
         else:
-            if now - self._levels.loud_at >= _KEEP_QUIET:
-                self._replay.skip(audio)
-            elif dropped := self._replay.keep(self._replay.take_pre_roll(PRE_ROLL) + audio):
-                self._count_dropped(dropped)
-            if (session := self._session) is None:
-                return
-            batching = (may_wait or not self._spares_vad) and self._load.busy
-            if not (batching or self._held or self._converter or len(audio) > self._max_message or session.congested):
-                session.send_audio(audio)
-                return
-            self._held += audio
-            if not (batching and len(self._held) < self._batch_size):
-                self._flush()
-        if self._held and self.deadline == inf:
+            self._stream(audio, now, may_wait)
+        if self._held:
+            if self.deadline == inf:
+                self._wake_by(now + _CHECK_EVERY)
             self.deadline = now + _CHECK_EVERY
-            self._wake_by(self.deadline)
 
     def advance(self, now: float) -> None:
         """The next frame normally sends what is held. This does so if the caller's audio has stopped coming."""
@@ -101,6 +99,7 @@ class Uplink:
     def detach(self) -> None:
         self._session = None
         self._held.clear()
+        self._quiet_to = -1.0
 
     def stream_all(self, batch: float = _BATCH, *, spare_vad: bool = True) -> None:
         """Let the provider find the turns. It is sent the replay buffer, and then all audio, perhaps in batches.
@@ -112,6 +111,7 @@ class Uplink:
         self._turn_from = None
         self._spares_vad = spare_vad
         self._batch_size = self._format.size(batch) if self._batches else 0
+        self._quiet_batch_size = self._format.size(_QUIET_BATCH) if self._batches and spare_vad else self._batch_size
         self._held[:] = shorten_pauses(self._replay.audio, self._format, self._levels.threshold)
         self._flush()
 
@@ -134,6 +134,7 @@ class Uplink:
         """
         if self._detector is None:
             self._detector = detector
+            self._quiet_to = -1.0
             self._replay.look_back(PRE_ROLL + MAX_LOOKBACK)
             return self._replay.take_all()
         self._held[:] = self._replay.audio
@@ -178,6 +179,24 @@ class Uplink:
         self._add_to_turn(self._format.silence(max(0, shortfall)))
         self._commit()
 
+    def _stream(self, audio: bytes, now: float, may_wait: bool) -> None:
+        quiet = now - self._levels.loud_at >= _KEEP_QUIET
+        if quiet:
+            self._replay.skip(audio)
+        elif dropped := self._replay.keep(self._replay.take_pre_roll(PRE_ROLL) + audio):
+            self._count_dropped(dropped)
+        if (session := self._session) is None:
+            return
+        batching = (may_wait or not self._spares_vad) and self._load.busy
+        if not (batching or self._held or self._converter or len(audio) > self._max_message or session.congested):
+            session.send_audio(audio)
+            return
+        self._held += audio
+        if not batching or len(self._held) >= (self._quiet_batch_size if quiet else self._batch_size):
+            self._flush()
+        elif quiet:
+            self._quiet_from, self._quiet_to = self._levels.noise_range()
+
     def _detect(self, detector: TurnDetector, audio: bytes) -> None:
         if self._turn_from is None:
             self._replay.skip(audio)
@@ -208,6 +227,7 @@ class Uplink:
         session = self._session
         held = self._held
         most = self._max_message
+        self._quiet_to = -1.0
         while held and session is not None and (force or not session.congested):
             audio = bytes(held if len(held) <= most else held[:most])
             del held[:most]

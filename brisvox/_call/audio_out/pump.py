@@ -108,7 +108,10 @@ class Pump:
     @property
     def buffered(self) -> float:
         """Seconds of audio not yet sent."""
-        return sum(utterance.unsent for utterance in self._sending)
+        seconds = 0.0
+        for utterance in self._sending:
+            seconds += utterance.unsent
+        return seconds
 
     @property
     def speech_ends_at(self) -> float:

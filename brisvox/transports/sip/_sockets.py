@@ -6,7 +6,6 @@ import socket
 import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from selectors import EVENT_READ
 
 import trio
 
@@ -100,7 +99,7 @@ class SocketNetwork:
             self._lookups -= 1
 
     async def _read_udp(self) -> None:
-        def on_ready(events: int, now: float) -> None:
+        def on_ready(now: float) -> None:
             for _ in range(READS_A_ROUND):
                 try:
                     data, source = udp.recvfrom(MAX_MESSAGE + 1)
@@ -109,7 +108,7 @@ class SocketNetwork:
                 self._receiver.receive(data, Hop("udp", source[0], source[1]))
 
         with self._sockets.udp.dup() as udp:  # so that endpoints in one process can share the socket
-            await watch(udp, EVENT_READ, on_ready)
+            await watch(udp, on_ready)
 
 
 class _MediaSocket:
@@ -152,7 +151,7 @@ class _MediaSocket:
     async def _read(self, scope: trio.CancelScope, receive: Callable[[bytes, HostPort, float], None]) -> None:
         read = self._udp.recvfrom
 
-        def on_ready(events: int, now: float) -> None:
+        def on_ready(now: float) -> None:
             try:
                 packet, source = read(_MAX_PACKET)
             except OSError:
@@ -161,4 +160,4 @@ class _MediaSocket:
                 receive(packet, source[:2], now)
 
         with self._udp, scope:
-            await watch(self._udp, EVENT_READ, on_ready)
+            await watch(self._udp, on_ready)

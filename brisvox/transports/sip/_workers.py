@@ -10,7 +10,6 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from selectors import EVENT_READ
 
 import attrs
 import msgspec
@@ -81,7 +80,7 @@ class SharedNetwork:
     def start(self, receiver: Receiver) -> None:
         self._receiver = receiver
         self._network.start(self)
-        self._nursery.start_soon(watch, self._worker.inbox, EVENT_READ, self._read_inbox)
+        self._nursery.start_soon(watch, self._worker.inbox, self._read_inbox)
 
     def send(self, data: bytes, hop: Hop) -> None:
         if hop.worker is None:
@@ -122,7 +121,7 @@ class SharedNetwork:
         with suppress(OSError):  # that worker is far behind or is being replaced, and the message is lost
             self._worker.outboxes[worker].send(msgspec.msgpack.encode((time.time(), outgoing, hop, data)))
 
-    def _read_inbox(self, events: int, now: float) -> None:
+    def _read_inbox(self, now: float) -> None:
         for _ in range(READS_A_ROUND):
             try:
                 posted, outgoing, hop, data = _decode(self._worker.inbox.recv(4 * MAX_MESSAGE))
