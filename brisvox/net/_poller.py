@@ -21,6 +21,9 @@ _SHAREABLE = hasattr(selectors.DefaultSelector, "fileno")
 _SLICE = 32  # after reading this many ordinary sockets, the poller checks the urgent ones and the time
 _TURN = 0.002  # how long it reads before Trio's tasks get to run
 _SHARE = 1.5  # or this many times as long as they last took, so that a slow task cannot starve the audio
+# A pass through Trio's loop costs as much as a few frames. So when rounds follow each other within the first of these,
+# and no task has anything to do, the poller waits by itself. Trio's own sockets then wait for up to the second.
+_DENSE, _STAY = 0.002, 0.005
 
 
 async def watch(sock: socket.socket, on_ready: OnReady, *, writable: bool = False, urgent: bool = False) -> None:
@@ -88,29 +91,42 @@ class _Poller:
                 await self._stopped.wait()
 
     async def _run(self) -> None:
-        selector = self._selector
-        load = self._load
+        descriptor = self._selector.descriptor
         try:
             with self._running:
                 left_at = monotonic()
                 while True:
-                    await trio.lowlevel.wait_readable(selector.descriptor)
+                    await trio.lowlevel.wait_readable(descriptor)
                     began = monotonic()
-                    load.sample(began)
-                    ready = selector.poll(0, len(self._callbacks))
-                    if len(ready) > _SLICE:
-                        await self._read_in_turns(ready, began - left_at)
-                        left_at = monotonic()
-                    else:
-                        self._read(ready)
-                        left_at = monotonic()
-                        load.reading += left_at - began
+                    self._load.sample(began)
+                    away = began - left_at
+                    await self._read_rounds(away, began + _STAY if away < _DENSE and self._load.busy else began)
+                    left_at = monotonic()
         finally:
-            trio.lowlevel.notify_closing(selector.descriptor)
-            selector.close()
+            trio.lowlevel.notify_closing(descriptor)
+            self._selector.close()
             self._urgent.close()
             self._callbacks.clear()
             self._stopped.set()
+
+    async def _read_rounds(self, away: float, until: float) -> None:
+        """Read one round, and more until ``until`` if nothing else needs the loop."""
+        poll = self._selector.poll
+        most = len(self._callbacks)
+        ready = poll(0, most)
+        while ready:
+            if len(ready) > _SLICE:
+                return await self._read_in_turns(ready, away)
+            began = monotonic()
+            self._read(ready)
+            ended = monotonic()
+            self._load.reading += ended - began
+            if ended >= until:
+                return
+            loop = trio.lowlevel.current_statistics()
+            if loop.tasks_runnable or loop.run_sync_soon_queue_size or loop.seconds_to_next_deadline <= 0:
+                return await trio.lowlevel.checkpoint()  # so that they have run before it can stay again
+            ready = poll(_DENSE, most)
 
     async def _read_in_turns(self, ready: Ready, away: float) -> None:
         """Setting a call up takes dozens of passes through Trio's loop, so each cannot wait for a whole round."""

@@ -87,7 +87,7 @@ class Utterance:
 
     @property
     def unsent(self) -> float:
-        return self.format.seconds(len(self._audio) - self._sent_size)
+        return (len(self._audio) - self._sent_size) / self.format.bytes_per_second
 
     @property
     def ready(self) -> float:

@@ -107,7 +107,8 @@ class Conversation:
 
         Returns whether a rule may have become due, which only a guardrail's can.
         """
-        self.handle_queued(now)
+        if self._queue:
+            self.handle_queued(now)
         if self._sessions.is_current(attempt):
             self._responder.output(signal, now)
         return self._speech.screened and not isinstance(signal, signals.AgentAudio)

@@ -120,19 +120,19 @@ class Responder:
 
     def output(self, signal: AgentOutput, now: float) -> None:
         response = self._progress(signal.response_id, now)
-        if isinstance(signal, signals.AgentText):
+        if isinstance(signal, signals.AgentAudio):
+            if not signal.audio:
+                return
+            if response is not None and response.wanted:
+                self._play(response, signal, now)
+            else:
+                self._speech.drop_audio(signal.item_id, signal.audio)
+        elif isinstance(signal, signals.AgentText):
             self._speech.add_text(signal.item_id, signal.text, signal.ends_at)
         elif isinstance(signal, signals.AgentTextTimed):
             self._speech.add_timing(signal.item_id, signal.length, signal.seconds)
-        elif isinstance(signal, signals.AgentAudioDone):
-            if response is not None and response.wanted:
-                self._speech.item_done(signal.item_id, now)
-        elif not signal.audio:
-            return
         elif response is not None and response.wanted:
-            self._play(response, signal, now)
-        else:
-            self._speech.drop_audio(signal.item_id, signal.audio)
+            self._speech.item_done(signal.item_id, now)
 
     def refused(self, signal: signals.RequestRefused, now: float) -> None:
         if self._responses.refused(signal.request_id, now):

@@ -84,7 +84,9 @@ class WaitingSound:
         due = min(self._due(waiting), self._notice_at())
         if self._speech.sound_ends_at > now:  # speech can stop a long sound without waking the watchdog
             return min(due, now + waiting.after)
-        return max(due, now + self._speech.buffered)
+        if buffered := self._speech.buffered:
+            return max(due, max(now, self._speech.ends_at) + buffered + min(_BRIEF, waiting.after))
+        return max(due, now)
 
     def _waiting(self) -> Waiting | None:
         if not self._state.attended or self._state.callee is Callee.RECORDING:

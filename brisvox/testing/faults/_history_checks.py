@@ -58,6 +58,8 @@ def truncation(call: Evidence) -> Iterator[str]:
         cuts = [seconds for item_id, seconds in wire.truncations if item_id == utterance.item.id]
         if cuts and not heard - call.too_little <= min(cuts) <= heard + call.too_much:
             yield f"{tag} was truncated at {min(cuts):.2f} s, but {heard:.2f} s played"
+        if utterance.times and utterance.times[-1] < cut_at:  # any pause in it was the model's own
+            heard = utterance.seconds
         if wire.can_truncate and not cuts and utterance.item.seconds > heard + call.too_much + 0.02:
             later = (each for each in call.utterances.values() if each.made.at > utterance.made.at and each.wire)
             moment = min([cut_at, *(each.times[0] for each in later if each.times)])
