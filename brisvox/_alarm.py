@@ -10,6 +10,8 @@ import trio
 class Alarm:
     """Calls a function when it is due. Waking early is harmless, because that function works from timestamps."""
 
+    __slots__ = ("_due", "_sleep")
+
     def __init__(self) -> None:
         self._due = inf
         self._sleep: trio.CancelScope | None = None

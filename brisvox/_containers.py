@@ -9,6 +9,8 @@ V = TypeVar("V")
 class BoundedDict(dict[K, V]):
     """Assigning ``d[key] = value`` for more than ``limit`` keys drops the oldest. Add keys in no other way."""
 
+    __slots__ = ("_limit",)
+
     def __init__(self, limit: int) -> None:
         super().__init__()
         self._limit = limit

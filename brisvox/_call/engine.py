@@ -36,6 +36,13 @@ class Engine:
     caller or a provider, and is cancelled when the call ends, so that sockets can close while a side effect finishes.
     """
 
+    __slots__ = (
+        "_activity", "_clock", "_closes_transport", "_conversation", "_finished", "_gaps", "_history", "_keys", "_live",
+        "_live_tasks", "_outer_tasks", "_parts", "_queue", "_recorder", "_report_file", "_reporter", "_runner",
+        "_speech", "_state", "_tones", "_transfer", "_transport", "_uplink", "_waiters", "_waiters_released",
+        "_watchdog", "_whole_samples", "cause", "released", "stopped",
+    )  # fmt: skip
+
     def __init__(self, transport: Transport, parts: Parts) -> None:
         self.cause: BaseException | None = None
         """The unexpected exception that ended the call, if one did."""
@@ -209,20 +216,20 @@ class Engine:
         assert self._live_tasks is not None
         to_connect = self._parts.to_connect
         while to_connect:
-            self._live_tasks.start_soon(self._run_session, to_connect.popleft())
+            self._live_tasks.start_soon(self._run_session, to_connect.pop(0))
         to_dial = self._parts.to_dial
         while to_dial:
             assert self._outer_tasks is not None
-            self._outer_tasks.start_soon(self._run_transfer, to_dial.popleft())
+            self._outer_tasks.start_soon(self._run_transfer, to_dial.pop(0))
         to_voice = self._parts.to_voice
         while to_voice:
             stage = self._parts.agent.voice_stage
             format = self._transport.capabilities.output_format
-            job = partial(voice_prompt, to_voice.popleft(), stage, format, self._reporter)
+            job = partial(voice_prompt, to_voice.pop(0), stage, format, self._reporter)
             self._live_tasks.start_soon(self._run_job, job)
         to_check = self._parts.to_check
         while to_check:
-            self._live_tasks.start_soon(self._run_job, partial(check_sentence, to_check.popleft()))
+            self._live_tasks.start_soon(self._run_job, partial(check_sentence, to_check.pop(0)))
 
     async def _run_job(self, job: Callable[[], Awaitable[inputs.Input]]) -> None:
         self.dispatch(await job())

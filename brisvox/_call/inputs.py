@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-import attrs
+import msgspec
 
 from brisvox._call.requests import Check, Collection, HoldMusic, Prompt
 from brisvox._call.session.attempt import Attempt
@@ -18,76 +18,72 @@ from brisvox.audio import Clip
 from brisvox.errors import ProviderError
 from brisvox.tools._runner import ToolProgress
 
+
+class _Input(msgspec.Struct, frozen=True):
+    """Structs, as there are many, and attrs takes far longer to make a class."""
+
+    def __repr__(self) -> str:
+        return type(self).__name__  # the fields may hold the caller's words or keys
+
+
 # From the caller
 
 
-@attrs.frozen
-class SpeechDetected:
+class SpeechDetected(_Input, frozen=True):
     """The local detector found that a turn began, ``ago`` seconds before the end of the audio so far."""
 
     ago: float
 
 
-@attrs.frozen
-class PauseDetected:
+class PauseDetected(_Input, frozen=True):
     """The local detector found that the caller has ``paused`` within a turn, or else has gone on."""
 
     paused: bool
 
 
-@attrs.frozen
-class SilenceDetected:
+class SilenceDetected(_Input, frozen=True):
     """The local detector found that the turn is over. Its last speech was ``ago`` seconds before."""
 
     ago: float
 
 
-@attrs.frozen
-class UndetectedAudio:
+class UndetectedAudio(_Input, frozen=True):
     """Audio from before the local detector took over. It hears a piece, and the rest goes back in the queue."""
 
-    audio: bytes = attrs.field(repr=False)
+    audio: bytes
 
 
-@attrs.frozen
-class KeyPressed:
-    key: str = attrs.field(repr=False)
+class KeyPressed(_Input, frozen=True):
+    key: str
 
 
-@attrs.frozen
-class TextTyped:
-    text: str = attrs.field(repr=False)
+class TextTyped(_Input, frozen=True):
+    text: str
 
 
-@attrs.frozen
-class Typing:
+class Typing(_Input, frozen=True):
     """The caller is writing a message."""
 
 
-@attrs.frozen
-class KeysInterrupt:
+class KeysInterrupt(_Input, frozen=True):
     """Keys that are meant for the model stop the agent now, though the digits themselves are still held."""
 
 
-@attrs.frozen
-class PickedUp:
+class PickedUp(_Input, frozen=True):
     """A ringing call was answered."""
 
 
-@attrs.frozen
-class CarrierJudged:
+class CarrierJudged(_Input, frozen=True):
     verdict: Verdict
 
 
-@attrs.frozen
-class KeptAudio:
+class KeptAudio(_Input, frozen=True):
     """What the callee said before the model could listen. It hears a piece, and the rest goes back in the queue."""
 
-    audio: bytes = attrs.field(repr=False)
+    audio: bytes
 
 
-@attrs.frozen
-class Held:
+class Held(_Input, frozen=True):
     """The far end has put us on hold, or else taken us off it."""
 
     held: bool
@@ -96,33 +92,28 @@ class Held:
 # From provider sessions, and from the manager of them
 
 
-@attrs.frozen
-class SessionReady:
+class SessionReady(_Input, frozen=True):
     attempt: Attempt
     session: Session
 
 
-@attrs.define
-class SignalReceived:
+class SignalReceived(_Input, frozen=True):
     attempt: Attempt
     signal: Signal
 
 
-@attrs.frozen
-class SessionFailed:
+class SessionFailed(_Input, frozen=True):
     attempt: Attempt
     error: ProviderError
 
 
-@attrs.frozen
-class SessionLost:
+class SessionLost(_Input, frozen=True):
     """The session that served the call is gone. ``planned``: it was replaced, and had not failed."""
 
     planned: bool
 
 
-@attrs.frozen
-class SessionChanged:
+class SessionChanged(_Input, frozen=True):
     """A new session serves the call, and has been sent the history."""
 
     session: Session
@@ -131,39 +122,32 @@ class SessionChanged:
 # From the application and its tools
 
 
-@attrs.frozen
-class AddPrompt:
+class AddPrompt(_Input, frozen=True):
     prompt: Prompt
 
 
-@attrs.frozen
-class WithdrawPrompt:
+class WithdrawPrompt(_Input, frozen=True):
     prompt: Prompt
 
 
-@attrs.frozen
-class PromptVoiced:
+class PromptVoiced(_Input, frozen=True):
     prompt: Prompt
     result: Clip | ProviderError
 
 
-@attrs.frozen
-class Interrupt:
+class Interrupt(_Input, frozen=True):
     """Stop what is playing."""
 
 
-@attrs.frozen
-class StartHold:
+class StartHold(_Input, frozen=True):
     hold: HoldMusic
 
 
-@attrs.frozen
-class StopHold:
+class StopHold(_Input, frozen=True):
     hold: HoldMusic
 
 
-@attrs.frozen
-class SentenceChecked:
+class SentenceChecked(_Input, frozen=True):
     """``failure`` says how the guardrail failed, if the verdict is not its own."""
 
     check: Check
@@ -171,23 +155,19 @@ class SentenceChecked:
     failure: str = ""
 
 
-@attrs.frozen
-class AddNote:
-    text: str = attrs.field(repr=False)
+class AddNote(_Input, frozen=True):
+    text: str
 
 
-@attrs.frozen
-class StartCollecting:
+class StartCollecting(_Input, frozen=True):
     collection: Collection
 
 
-@attrs.frozen
-class StopCollecting:
+class StopCollecting(_Input, frozen=True):
     collection: Collection
 
 
-@attrs.frozen
-class HangUp:
+class HangUp(_Input, frozen=True):
     """End the call once the agent has finished, and has said a goodbye if there are instructions for one."""
 
     reason: EndReason = "hung_up"
@@ -197,17 +177,15 @@ class HangUp:
 # From anywhere
 
 
-@attrs.frozen
-class TransferFailed:
+class TransferFailed(_Input, frozen=True):
     cause: str
     final: bool
     """It may yet take effect, so no other may be tried."""
-    message: str = attrs.field(default="", repr=False)
+    message: str = ""
     """From a person who declined the call."""
 
 
-@attrs.frozen
-class Failed:
+class Failed(_Input, frozen=True):
     """No model is to serve the call. The caller can still be played to, and transferred."""
 
     reason: EndReason
@@ -215,8 +193,7 @@ class Failed:
     """None for a call that was refused, in which nothing went wrong."""
 
 
-@attrs.frozen
-class End:
+class End(_Input, frozen=True):
     """End the call now, or as soon as the closing ``tone`` has played."""
 
     reason: EndReason

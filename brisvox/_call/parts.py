@@ -1,6 +1,5 @@
 """Builds the synchronous parts of one call. Each is given only parts built before it, so none can call back."""
 
-from collections import deque
 from functools import partial
 
 import attrs
@@ -72,10 +71,10 @@ class Parts:
     queue: InputQueue
     watchdog: Alarm
     """Rung whenever the conversation's rules may have something to do."""
-    to_connect: deque[Attempt]
-    to_dial: deque[Transfer]
-    to_voice: deque[Prompt]
-    to_check: deque[Check]
+    to_connect: list[Attempt]
+    to_dial: list[Transfer]
+    to_voice: list[Prompt]
+    to_check: list[Check]
     state: ConversationState
     activity: Activity
     agent: CurrentAgent
@@ -127,10 +126,10 @@ def build_parts(transport: Transport, plan: CallPlan, listening: ListeningSetup 
     capabilities = transport.capabilities
     watchdog = Alarm()
     queue = InputQueue(watchdog.ring)
-    to_connect = deque[Attempt]()
-    to_dial = deque[Transfer]()
-    to_voice = deque[Prompt]()
-    to_check = deque[Check]()
+    to_connect: list[Attempt] = []
+    to_dial: list[Transfer] = []
+    to_voice: list[Prompt] = []
+    to_check: list[Check] = []
 
     events = EventLog()
     reporter = Reporter(transport, options, events, watchdog.ring)

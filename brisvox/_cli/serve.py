@@ -14,7 +14,7 @@ import trio
 from brisvox._app.app import App
 from brisvox._app.lifespan import STOP_TIMEOUT
 from brisvox._cli.banner import announce
-from brisvox._cli.gc_tuning import tune_gc
+from brisvox._cli.gc_tuning import collect_as_calls_end, tune_gc
 from brisvox._cli.handler import apply_settings
 from brisvox._cli.loading import load_app
 from brisvox._cli.logs import configure_logging
@@ -69,6 +69,7 @@ async def _serve_alone(
             start_up.finish()
             await nursery.start(obey_signals, drain, stop)
             tune_gc()
+            nursery.start_soon(collect_as_calls_end, lambda: server.calls_ended)
             async with open_plain_nursery() as serving:
                 await serving.start(server.run)
                 announce(settings.server, credentials, listeners, token)
@@ -109,6 +110,7 @@ async def _serve_as_worker(
         start_up.finish()
         await nursery.start(drain_on_signals, partial(nursery.start_soon, server.drain))
         tune_gc()
+        nursery.start_soon(collect_as_calls_end, lambda: server.calls_ended)
         nursery.start_soon(note_failure)
         async with open_plain_nursery() as serving:
             await serving.start(server.run)

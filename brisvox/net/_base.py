@@ -25,6 +25,8 @@ class BaseSocket(ABC, Generic[T]):
     ends is still delivered, unless we closed it ourselves.
     """
 
+    __slots__ = ("_backlog", "_end", "_handler", "_heard", "_inbox", "_listening", "_reader_lock", "_released")
+
     def __init__(self) -> None:
         self._inbox: deque[tuple[bytes, bool]] = deque()
         self._backlog: Backlog[T] = Backlog()

@@ -27,6 +27,8 @@ class DrivenSocket(BaseSocket[memoryview]):
     ``early`` is the bytes that were read past the handshake. Trio has already set ``TCP_NODELAY``.
     """
 
+    __slots__ = ("_frames", "_is_client", "_owed_pong", "_partial", "_protocol", "_severed", "_sock", "_tls")
+
     def __init__(
         self, stream: trio.SocketStream, side: Side, *, max_message: int, early: bytes, tls: Tls | None = None
     ) -> None:

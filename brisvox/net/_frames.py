@@ -39,6 +39,11 @@ class FrameReader:
     reads, and any that break a rule. It returns whether a whole message may come next.
     """
 
+    __slots__ = (
+        "_between_messages", "_flag", "_header", "_max_size", "_medium", "_medium_header", "_on_message", "_on_other",
+        "_to_come",
+    )  # fmt: skip
+
     def __init__(
         self,
         on_message: Callable[[tuple[bytes, bool]], None],

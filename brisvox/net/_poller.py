@@ -116,7 +116,8 @@ class _Poller:
         ready = poll(0, most)
         while ready:
             if len(ready) > _SLICE:
-                return await self._read_in_turns(ready, away)
+                await self._read_in_turns(ready, away)
+                return
             began = monotonic()
             self._read(ready)
             ended = monotonic()
@@ -125,7 +126,8 @@ class _Poller:
                 return
             loop = trio.lowlevel.current_statistics()
             if loop.tasks_runnable or loop.run_sync_soon_queue_size or loop.seconds_to_next_deadline <= 0:
-                return await trio.lowlevel.checkpoint()  # so that they have run before it can stay again
+                await trio.lowlevel.checkpoint()  # so that they have run before the poller waits by itself again
+                return
             ready = poll(_DENSE, most)
 
     async def _read_in_turns(self, ready: Ready, away: float) -> None:

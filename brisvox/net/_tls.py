@@ -46,6 +46,8 @@ class Tls:
     A non-blocking ``SSLSocket`` would not do: after a blocked write it must be given the same data again.
     """
 
+    __slots__ = ("_incoming", "_outgoing", "_session", "ended")
+
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()

@@ -16,6 +16,8 @@ from brisvox.providers._codec import Codec, dump
 class SocketSession:
     """Joins a socket, a codec and a listener."""
 
+    __slots__ = ("_announced", "_codec", "_listener", "_signals_waiting", "_socket")
+
     def __init__(self, socket: MessageSocket, codec: Codec, listener: SessionListener) -> None:
         self._socket = socket
         self._codec = codec

@@ -100,6 +100,11 @@ class CarrierStream(SocketTransport):
     with its comma, by which outgoing messages name the stream.
     """
 
+    __slots__ = (
+        "_address", "_audio", "_call", "_owns_call", "_reorder", "_stream_field", "_target_wait", "_transferring",
+        "released",
+    )  # fmt: skip
+
     def __init__(
         self,
         socket: MessageSocket,

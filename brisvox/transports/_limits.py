@@ -28,6 +28,8 @@ class InputMeter:
     The allowance is kept in bytes of audio. The clock is read only when it runs out, every few hundred frames.
     """
 
+    __slots__ = ("_allowance", "_format", "_least", "_refilled", "counters")
+
     def __init__(self, format: AudioFormat) -> None:
         self.counters = Counter[str]()
         self._format = format

@@ -70,6 +70,8 @@ def _close_frame(error: BaseException | None) -> tuple[int, str]:
 class SocketTransport(Transport):
     """A subclass translates messages; this runs the socket."""
 
+    __slots__ = ("_closed", "_failure", "_meter", "_socket", "_unread")
+
     def __init__(self, socket: MessageSocket, capabilities: TransportCapabilities, caller: CallerInfo) -> None:
         super().__init__(capabilities, caller)
         self._socket = socket

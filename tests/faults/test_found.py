@@ -595,3 +595,25 @@ def test_a_clip_that_is_cut_as_it_begins_does_not_put_off_a_transfer():
     uses = Use("look_up", {"dish": "soup"}, takes=0.9), Use("book", {"guests": 2}, takes=6.0)
 
     check_scenario(Scenario(steps=steps, answers=(Answer(words=0, uses=uses), Answer(end="never_starts"))), QUIET)
+
+
+def test_a_model_that_pauses_just_after_a_replayed_turn_has_not_been_cut():
+    steps = (Step("hang_connect"), Step("speak"))
+
+    call = check_scenario(Scenario(steps=steps, answers=(Answer(stall=1.0),), clear=False), HOST)
+
+    assert not call.wires[0].truncations
+
+
+def test_one_letter_of_a_resumed_answer_does_not_count_as_the_words_before_its_like():
+    steps = (
+        Step("speak", wait=1.394, size=0.6),
+        Step("late_event", after="session"),
+        Step("cough", wait=0.156),
+        Step("insist", wait=0.217, after="tool"),
+    )
+    scenario = Scenario(services=GEMINI, steps=steps, answers=(Answer(), Answer(words=14)), playout_delay=0.05)
+
+    call = check_scenario(scenario, HOST)
+
+    assert call.report.transcript[2].text == "B0 B1 B2 B3 B4 B5"

@@ -25,6 +25,11 @@ _LONGEST = 10.0  # no VAD needs more
 class GapFiller:
     """``send`` takes the silence and the time. Arrivals move one deadline now and then, and wake no task."""
 
+    __slots__ = (
+        "_alarm", "_arrived_at", "_calm_since", "_filled_to", "_format", "_frame_size", "_levels", "_move_alarm_at",
+        "_send",
+    )  # fmt: skip
+
     def __init__(self, format: AudioFormat, levels: LevelTracker, send: Callable[[bytes, float], None]) -> None:
         self._format = format
         self._levels = levels

@@ -21,6 +21,11 @@ class KeyToneFilter:
     So a loud block is held back until the next has been judged.
     """
 
+    __slots__ = (
+        "_decoder", "_format", "_level_of", "_previous", "_previous_was_tone", "_size", "_stride", "_unjudged",
+        "holding",
+    )  # fmt: skip
+
     def __init__(self, format: AudioFormat) -> None:
         self.holding = False
         self._format = format

@@ -22,6 +22,11 @@ _FLOOR_EVERY = 0.5  # how often the noise floor may rise. It falls at once
 class LevelTracker:
     """Levels are mean amplitudes on the 16-bit scale. ``wake`` is called when ``wake_after`` says."""
 
+    __slots__ = (
+        "_dipped_at", "_fall_until", "_floor", "_floor_due", "_in_turn", "_noise", "_quietest", "_rise_until",
+        "_speech_until", "_usual", "_wake", "_wake_above", "clear_seconds", "loud_at", "paused_seconds",
+    )  # fmt: skip
+
     def __init__(self, now: float, wake: Callable[[], None]) -> None:
         self.loud_at = now - _STEADY_NOISE
         """When the audio last stood out from its own noise."""

@@ -9,6 +9,8 @@ class ReplayBuffer:
     A *position* counts the bytes ever kept.
     """
 
+    __slots__ = ("_format", "_kept", "_limit", "_skipped", "_skipped_limit", "end")
+
     def __init__(self, format: AudioFormat, seconds: float, skipped_seconds: float) -> None:
         self.end = 0
         self._format = format

@@ -29,6 +29,12 @@ _KEEP_QUIET = 1.0  # of each pause, the replay buffer keeps enough for a VAD to 
 class Uplink:
     """Without a detector all audio is sent. With one, only turns are, each between StartTurn and CommitTurn."""
 
+    __slots__ = (
+        "_batch_size", "_batches", "_bytes_per_second", "_converter", "_detector", "_echo", "_format", "_held",
+        "_level_of", "_levels", "_load", "_max_held", "_max_message", "_quiet_batch_size", "_quiet_from", "_quiet_to",
+        "_replay", "_reporter", "_session", "_spares_vad", "_turn_from", "_wake_by", "deadline",
+    )  # fmt: skip
+
     def __init__(
         self,
         format: AudioFormat,

@@ -27,6 +27,11 @@ _LONGEST_WAIT_FOR_FILLER = 2.0
 
 
 class AgentSpeech:
+    __slots__ = (
+        "_agent", "_alarm", "_asked_at", "_by_item", "_corrections", "_history", "_latest", "_max_buffered", "_pump",
+        "_reporter", "_session", "model_utterances_heard", "screened", "send_at",
+    )  # fmt: skip
+
     def __init__(
         self,
         pump: Pump,

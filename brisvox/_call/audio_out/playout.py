@@ -22,6 +22,11 @@ class _Point(NamedTuple):
 
 
 class Playout:
+    __slots__ = (
+        "_certain", "_held_at", "_marks", "_marks_made", "_runs", "_speech_ends_at", "audible_since", "audible_until",
+        "delay", "dry_at", "sent",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.sent = 0.0
         self.delay = 0.0

@@ -1,6 +1,5 @@
 """Paces the agent's audio to the transport."""
 
-from collections import deque
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple, Protocol
@@ -65,6 +64,12 @@ class Pump:
     Audio is converted as it is sent, so what a barge-in drops costs nothing.
     """
 
+    __slots__ = (
+        "_capabilities", "_chunk", "_chunk_when_busy", "_converter", "_draining", "_format", "_lead", "_load",
+        "_playout", "_sending", "_slack", "_sound", "_sound_chunk", "_sound_sent_until", "_taps", "_transport",
+        "_unmarked", "deadline", "send_at", "sound_sent_at", "stocked",
+    )  # fmt: skip
+
     def __init__(self, transport: Transport, playout: Playout, taps: Sequence[Tap]) -> None:
         self.send_at = inf
         """When more audio can go."""
@@ -85,8 +90,8 @@ class Pump:
         self._chunk_when_busy = _CHUNK_WHEN_BUSY if can_clear else FRAME
         self._lead = _LEAD if can_clear else FRAME
         self._slack = _SLACK if can_clear else 0.0
-        self._sending = deque[Utterance]()
-        self._draining = deque[Utterance]()  # all sent, not all heard
+        self._sending: list[Utterance] = []
+        self._draining: list[Utterance] = []  # all sent, not all heard
         self._converter: Converter | None = None
         self._unmarked = 0.0  # seconds sent since the last mark
         self._sound: _Sound | None = None
@@ -166,7 +171,7 @@ class Pump:
             if now < over_at:
                 self.deadline = min(self.deadline, over_at)
                 break
-            progress.append(Progress(self._draining.popleft(), utterance.sent))
+            progress.append(Progress(self._draining.pop(0), utterance.sent))
         return progress
 
     def cut(self, now: float) -> list[Progress]:
@@ -192,7 +197,7 @@ class Pump:
         others = [each for each in self.utterances if each is not utterance]
         if any(each.started_at is not None for each in others):
             return []
-        self._sending = deque(each for each in self._sending if each is utterance)
+        self._sending = [each for each in self._sending if each is utterance]
         progress = self.cut(now)
         self._sending.extend(others)
         return progress
@@ -208,7 +213,7 @@ class Pump:
             stalled = utterance.started_at is not None and self._playout.audible_until + _NEARLY_DRY < now
             if stalled and ready < FRAME and not (utterance.open or utterance.held or utterance.whole):
                 self._converter = None  # what is left of it would be only a click
-                self._draining.append(self._sending.popleft())
+                self._draining.append(self._sending.pop(0))
                 continue
             if ready:
                 self._sound = None
@@ -231,7 +236,7 @@ class Pump:
         is_last = not (utterance.open or utterance.unsent or utterance.held)
         if is_last:
             audio += self._converter.flush()
-            self._draining.append(self._sending.popleft())
+            self._draining.append(self._sending.pop(0))
         seconds = self._format.seconds(len(audio))
         position = self._playout.sent
         at = self._playout.add(seconds, now)

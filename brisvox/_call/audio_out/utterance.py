@@ -31,6 +31,12 @@ class Origin(enum.Enum):
 class Utterance:
     """Times and lengths are in seconds."""
 
+    __slots__ = (
+        "_audio", "_keep_size", "_screening", "_sent_size", "_shown", "_taken", "_timings", "cut_by", "entry", "format",
+        "generated", "generation", "guardrail", "heard", "item_id", "origin", "position", "refused", "sent",
+        "started_at", "text",
+    )  # fmt: skip
+
     def __init__(self, format: AudioFormat, item_id: str | None, origin: Origin = Origin.MODEL) -> None:
         self.format = format
         self.origin = origin

@@ -17,7 +17,7 @@ from brisvox._call.shared.current_session import CurrentSession
 from brisvox.tools._runner import ToolRunner
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Activity:
     _state: ConversationState
     _agent: CurrentAgent

@@ -23,7 +23,7 @@ _MAX_RESPONSES = 16
 _TOO_SOON = 0.4  # a caller who begins sooner than this after the last word may have kept the model from going on
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Confirmations:
     _state: ConversationState
     _responses: ResponseTracker

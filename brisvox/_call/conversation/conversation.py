@@ -59,7 +59,7 @@ def _shows_hearing(signal: signals.Signal) -> bool:
     return not (is_cancel or isinstance(signal, signals.DelegationStarted))
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Conversation:
     _queue: inputs.InputQueue
     _state: ConversationState

@@ -19,7 +19,7 @@ _LONGEST_HOLDING_PHRASE = 3.0
 _TELL = "Tell the caller the outcome of what they asked for." + IN_ITS_LANGUAGE
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Delegations:
     """The model may put an answer in words of its own. So it also counts as told when the model has said more than a
     holding phrase since. That is enough not to ask again, though not to confirm a side effect.

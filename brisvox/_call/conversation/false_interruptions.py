@@ -21,7 +21,7 @@ _GO_ON = (
 _STILL_SOUNDING = 0.25
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class FalseInterruptions:
     """A barge-in cannot wait for a transcript, so it always stops the agent. What it cost is kept until one comes.
 

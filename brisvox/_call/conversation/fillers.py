@@ -18,7 +18,7 @@ _AFTER = 1.0
 _AFTER_SPEECH = 0.5
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Fillers:
     """A round has one filler at most: that of the first of its tools to take long."""
 

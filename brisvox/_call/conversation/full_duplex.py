@@ -40,7 +40,7 @@ _SAY_AGAIN = (
 )
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class FullDuplex:
     source: ClassVar[Source] = Source.PROVIDER
     provider_listens: ClassVar[bool] = True

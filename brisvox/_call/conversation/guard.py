@@ -30,7 +30,7 @@ class _Stop:
     turn: int
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Guard:
     """A verdict stops the model at once. Where audio is held, the sentences that were allowed play out."""
 

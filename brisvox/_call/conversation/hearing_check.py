@@ -40,7 +40,7 @@ class _Step(enum.Enum):
     NEXT_PROVIDER = enum.auto()
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class HearingCheck:
     _activity: Activity
     _turns: TurnTaking

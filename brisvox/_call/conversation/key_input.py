@@ -27,7 +27,7 @@ _LONGEST_SPEECH = 10.0  # for which keys are held
 _TONE_TAIL = 1.0  # a key can be reported before its tone has ended
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class KeyInput:
     _state: ConversationState
     _activity: Activity

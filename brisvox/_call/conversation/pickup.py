@@ -52,7 +52,7 @@ def first_state(transport: Transport) -> Callee:
     return Callee.PICKED_UP if transport.caller.direction == "outbound" else Callee.TALKING
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Pickup:
     _format: AudioFormat
     """Of the audio from the callee."""

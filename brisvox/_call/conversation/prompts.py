@@ -1,6 +1,5 @@
 """What the agent has been asked to say, one thing at a time."""
 
-from collections import deque
 from collections.abc import Callable
 from math import inf
 
@@ -20,7 +19,7 @@ class PromptQueue:
     def __init__(self, speech: AgentSpeech, voice: Callable[[Prompt], None]) -> None:
         self._speech = speech
         self._voice = voice
-        self._waiting = deque[Prompt]()
+        self._waiting: list[Prompt] = []
         self._reply: Prompt | None = None
         self._clip: Prompt | None = None
         self._clip_utterance: Utterance | None = None
@@ -57,7 +56,7 @@ class PromptQueue:
 
     def add(self, prompt: Prompt, *, before_opening: bool = False, first: bool = False) -> None:
         if first:
-            self._waiting.appendleft(prompt)
+            self._waiting.insert(0, prompt)
         elif before_opening and self.opening_waits:
             self._waiting.insert(len(self._waiting) - 1, prompt)
         else:
@@ -80,7 +79,7 @@ class PromptQueue:
         """A clip begins to play. For a reply, the caller must ask the model."""
         if self.under_way or not (self._waiting and self._waiting[0].ready):
             return None
-        prompt = self._waiting.popleft()
+        prompt = self._waiting.pop(0)
         if prompt.clip is None:
             self._reply = prompt
             self._heard_before = self._speech.model_utterances_heard

@@ -37,7 +37,7 @@ class Interrupted:
     """Set if the model had more to say or do."""
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Responder:
     _state: ConversationState
     _activity: Activity

@@ -98,6 +98,11 @@ class _Awaited:
 class ResponseTracker:
     """``timeout``, wherever it is given, is the longest that a response which is due may show no progress."""
 
+    __slots__ = (
+        "_awaited", "_cancelled_up_to", "_completed", "_declined_until", "_last_request_id", "_not_before", "_owed",
+        "_waited", "active", "failures",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.active: ActiveResponse | None = None
         self.failures = 0

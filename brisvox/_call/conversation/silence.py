@@ -24,7 +24,7 @@ _AFTER_A_SOUND = 5.0  # the pause that the caller gets after the agent has answe
 _OVERTIME = 60.0  # past max_wordless, for a turn that never ends and so never shows whether it has words
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class SilenceWatch:
     """The clock starts when the agent has finished with the caller's last words, or with a prompt.
 

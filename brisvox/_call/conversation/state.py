@@ -172,6 +172,11 @@ class Ending:
 class ConversationState:
     """Each method that returns a bool says whether the event changed the state."""
 
+    __slots__ = (
+        "answered_at", "callee", "callee_since", "caller", "ending", "failure", "hang_up", "held", "phase",
+        "phase_since", "speaking_since", "spoke_until", "transfer", "transfers_left", "turn",
+    )  # fmt: skip
+
     def __init__(self, callee: Callee = Callee.TALKING) -> None:
         self.phase = Phase.STARTING
         self.phase_since = -inf
@@ -241,7 +246,7 @@ class ConversationState:
         if self.hang_up is None:
             return None
         goodbye = self.hang_up.goodbye
-        self.hang_up = attrs.evolve(self.hang_up, goodbye=None)
+        self.hang_up = HangUp(self.hang_up.reason)
         return goodbye
 
     def request_transfer(self, request: Transfer, now: float) -> bool:

@@ -38,7 +38,7 @@ _NOT_TAKEN = (
 )
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Steering:
     _state: ConversationState
     _activity: Activity

@@ -1,7 +1,5 @@
 """Notes and typed turns, which wait while the model is responding or a tool call is unanswered."""
 
-from collections import deque
-
 import attrs
 
 from brisvox._call.shared.history import History
@@ -12,14 +10,14 @@ from brisvox._types.events import CallerSaid
 _MAX_WAITING = 64
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class TextQueue:
     """A typed turn that may not interrupt the agent is *held*: it does not begin until the agent has finished."""
 
     _history: History
     _reporter: Reporter
-    _waiting: deque[CallerTurn | Note] = attrs.field(init=False, factory=deque)
-    _held: deque[CallerTurn | Note] = attrs.field(init=False, factory=deque)
+    _waiting: list[CallerTurn | Note] = attrs.field(init=False, factory=list)
+    _held: list[CallerTurn | Note] = attrs.field(init=False, factory=list)
 
     @property
     def has_turn(self) -> bool:
@@ -38,7 +36,7 @@ class TextQueue:
 
     def release_held(self) -> None:
         while self._held:
-            self._add(self._waiting, self._held.popleft())
+            self._add(self._waiting, self._held.pop(0))
 
     def deliver(self, first: list[str], now: float) -> bool:
         """Tell the model the notes in ``first``, and then all that waits. Returns whether there was anything."""
@@ -51,8 +49,8 @@ class TextQueue:
                 self._reporter.emit(CallerSaid(entry.text, number))
         return bool(entries)
 
-    def _add(self, queue: deque[CallerTurn | Note], entry: CallerTurn | Note) -> None:
+    def _add(self, queue: list[CallerTurn | Note], entry: CallerTurn | Note) -> None:
         if len(queue) >= _MAX_WAITING:
-            queue.popleft()
+            queue.pop(0)
             self._reporter.problem("texts_dropped", f"more than {_MAX_WAITING} notes or typed messages were waiting")
         queue.append(entry)

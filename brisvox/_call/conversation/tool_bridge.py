@@ -25,7 +25,7 @@ class _Unanswered:
     """The current session made the call. Any other gets the call and its answer together, as history."""
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class ToolBridge:
     _runner: ToolRunner
     _agent: CurrentAgent

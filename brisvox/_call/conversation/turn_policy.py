@@ -78,7 +78,7 @@ class TurnPolicy(Protocol):
         """The turn has lasted long. End it without losing audio, so that its transcript shows whether it has words."""
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class _Alternating:
     """One side speaks at a time, and every turn gets a response."""
 
@@ -113,7 +113,7 @@ class _Alternating:
         return inf
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class ProviderVad(_Alternating):
     """The provider hears all the audio. It stops its response when the caller speaks, and answers a turn unasked."""
 
@@ -154,7 +154,7 @@ class ProviderVad(_Alternating):
         self._uplink.insert_pause(_PAUSE_THAT_ENDS_A_TURN)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class LocalListening(_Alternating):
     """The engine's own detector hears the audio. The provider is sent whole turns, and told when to stop or speak."""
 

@@ -31,7 +31,7 @@ _LONGEST_TURN = 30.0
 _TURN_END_MARGIN = 1.25  # of the response timeout; a semantic VAD waits long
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class TurnTaking:
     _policy_for: Callable[[ProviderCapabilities], TurnPolicy]
     _state: ConversationState

@@ -30,7 +30,7 @@ _FOUND_DEAD = 8.0
 _SEAMLESS = 0.05  # a repeat with no pause is started this long before the last one ends
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class WaitingSound:
     _state: ConversationState
     _activity: Activity

@@ -52,7 +52,7 @@ class _Resumption:
     """The number of the first entry that the resumed session will not know."""
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class SessionManager:
     _recovery: Recovery
     _transport: TransportCapabilities

@@ -45,6 +45,8 @@ class _HeldWords:
 class ResponseTracker:
     """Turns commands and messages into events for a ``ResponseState``, and queues the signals on ``outbox``."""
 
+    __slots__ = ("_caller", "_held", "_item_id", "_outbox", "_request_id", "_response_id", "_responses", "_state")
+
     def __init__(self, outbox: deque[signals.Signal], *, server_vad: bool, transcribes: bool) -> None:
         self._outbox = outbox
         self._state = ResponseState()

@@ -88,8 +88,10 @@ class PlayedUtterance:
         if not (fits and may_skip):
             self.played += text
         else:
-            self.doubt += len(text) * LETTER if self.runs and len(fits) > 1 else 0.0
-            self.played = self.made.text[: max(len(self.played), fits[0] + len(text))]
+            end = max(len(self.played), fits[0] + len(text))
+            if self.runs and len(fits) > 1:
+                self.doubt += max(len(text), end - len(self.played)) * LETTER
+            self.played = self.made.text[:end]
         self.first_run = self.first_run if self.runs else text
         self.times += [at for at, _ in run]
         self.runs += 1
