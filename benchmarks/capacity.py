@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
+from statistics import mean, median
 
 import attrs
 
@@ -20,19 +21,28 @@ from benchmarks.tables import ms, spread, table
 _OURS = "Brisvox"
 _PEER = "OpenAI Agents SDK"
 _PARTS = ("cost", "held", "stall", "overload")
-_COST = Load(calls=100, seconds=20)
+_COST = Load(calls=100, seconds=14)
+_COST_RUNS = 3  # of each engine, in turn, so that a change in the machine's speed falls on both
 _STALL = Load(calls=150, seconds=60, call_length=6)
 _TRIAL_SECONDS = 10
 _HELD_OF_EXTRAPOLATED = 0.85  # roughly, of the calls that would fill the core at the cost of 100
-_COSTS: dict[str, Callable[[Result], str]] = {
-    "Caller to provider, ms": lambda result: spread(result.turns.uplink),
-    "Provider to caller, ms": lambda result: spread(result.turns.downlink),
-    "Barge-in, from the provider's signal to the clear, ms": lambda result: spread(result.turns.barge_in),
-    "Error of the truncation point, ms": lambda result: spread(result.turns.truncation_errors),
-    "Memory (PSS), idle + for each call, MB": lambda result: f"{result.idle_mb:.1f} + {result.mb_per_call:.3f}",
-    "From start to listening, s": lambda result: f"{result.start_up:.2f}",
-    "Calls": lambda result: _verdict(result),
-    "The generator's CPU and lag": lambda result: str(result.usage),
+
+
+def _pooled(delays: str) -> Callable[[list[Result]], str]:
+    return lambda runs: spread([delay for run in runs for delay in getattr(run.turns, delays)])
+
+
+_COSTS: dict[str, Callable[[list[Result]], str]] = {
+    "Caller to provider, ms": _pooled("uplink"),
+    "Provider to caller, ms": _pooled("downlink"),
+    "Barge-in, from the provider's signal to the clear, ms": _pooled("barge_in"),
+    "Error of the truncation point, ms": _pooled("truncation_errors"),
+    "Memory (PSS), idle + for each call, MB": lambda runs: (
+        f"{median(run.idle_mb for run in runs):.1f} + {median(run.mb_per_call for run in runs):.3f}"
+    ),
+    "From start to listening, s": lambda runs: f"{median(run.start_up for run in runs):.2f}",
+    "Calls": lambda runs: ", ".join(dict.fromkeys(map(_verdict, runs))),
+    "The generator's CPU and lag": lambda runs: " / ".join(str(run.usage) for run in runs),
 }
 
 
@@ -54,7 +64,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--no-peer", action="store_true", help="measure only Brisvox")
     parser.add_argument("--checkout", type=_checkout, default=ROOT, help="measure the Brisvox in this folder")
-    add_load_options(parser, calls="100 for 'cost' and 150 for 'stall'", seconds="20 and 60 for those, otherwise 10")
+    add_load_options(parser, calls="100 for 'cost' and 150 for 'stall'", seconds="14 and 60 for those, otherwise 10")
 
 
 def _guesses(text: str) -> dict[str, int]:
@@ -83,7 +93,7 @@ def capacity(options: Namespace) -> None:
             f"every turn completes with no gap over {MAX_GAP * 1000:g} ms and no stale audio, and the 99th percentile "
             f"is within {MAX_BARGE_IN * 1000:g} ms for a barge-in and {MAX_UPLINK * 1000:g} ms for the caller's "
             "audio. An engine *holds* a number of calls if they are clean and none is refused, in one of two tries. "
-            "Delays are median / 99th percentile."
+            f"The cost is from {_COST_RUNS} runs of each engine, in turn. Delays are median / 99th percentile."
         )
         columns = ("Figure", _OURS, _PEER, "Ratio")
         table("Beside another engine", method, columns, ([*row, "", ""][: len(columns)] for row in rows))
@@ -100,17 +110,16 @@ class _Comparison:
         self._options = options
         self._names = [_OURS] if options.no_peer else [_OURS, _PEER]
         self._core = "one core" if options.whole_core else "half a core"
-        self._cost = cache(lambda name: self._measure(name, self._sized(_COST)))
         self._held = cache(self._search)
         self._outran: set[tuple[str, int]] = set()  # trials in which the generator was the one to fall behind
 
     def cost(self) -> Iterator[list]:
-        results = [self._cost(name) for name in self._names]
-        cpu = [result.cpu_per_call_second for result in results]
+        cpu = [self._cpu(name) for name in self._names]
         ratio = [f"{theirs / cpu[0]:.2f}x" for theirs in cpu[1:] if cpu[0]]
-        yield [f"At {results[0].admitted} calls: CPU per call-second, ms", *(f"{1000 * s:.2f}" for s in cpu), *ratio]
+        calls = self._sized(_COST).calls
+        yield [f"At {calls} calls: CPU per call-second, ms", *(f"{1000 * each:.2f}" for each in cpu), *ratio]
         for title, figure in _COSTS.items():
-            yield [title, *map(figure, results)]
+            yield [title, *map(figure, self._cost_runs.values())]
 
     def held(self) -> Iterator[list]:
         counts = [self._held(name) for name in self._names]
@@ -136,11 +145,21 @@ class _Comparison:
                 outcome = f"**failed**: {error}"
             yield [f"{calls} calls offered on {self._core}, {arrival}", outcome]
 
+    @cached_property
+    def _cost_runs(self) -> dict[str, list[Result]]:
+        runs: dict[str, list[Result]] = {name: [] for name in self._names}
+        for name in self._names * _COST_RUNS:
+            runs[name].append(self._measure(name, self._sized(_COST)))
+        return runs
+
+    def _cpu(self, name: str) -> float:
+        return mean(run.cpu_per_call_second for run in self._cost_runs[name])
+
     def _search(self, name: str) -> int:
         guess = self._options.around.get(name)
         if guess is None:
             share = 1 if self._options.whole_core else 0.5
-            guess = _HELD_OF_EXTRAPOLATED * share / max(self._cost(name).cpu_per_call_second, 1e-6)
+            guess = _HELD_OF_EXTRAPOLATED * share / max(self._cpu(name), 1e-6)
         return highest(lambda calls: self._holds(name, calls), guess, self._steps)
 
     @cached_property

@@ -1,16 +1,18 @@
 """Whether the event loop has time for one more call."""
 
 from collections import deque
-from math import inf
+from math import exp, inf
 from typing import NamedTuple
 
 SAMPLE_EVERY = 0.05
 _SAMPLES = 15
 _FEWEST_CALLS = 32  # with fewer, it is not their number that fills the loop
 _FULL = 0.65  # of the loop's time, for reading. Timers and the setting up of calls need the rest
-_CONVERSING = 0.2  # of that reading, the providers' share once all calls are in conversation
-# Of max_lag, what a full loop may lag on average. Calls that are still quiet will cost half as much again.
-_LAG_WHEN_QUIET, _LAG_WHEN_CONVERSING = 0.1, 0.4
+# Of that reading, the providers' share when hardly any call is in conversation, and when all are.
+_QUIET, _CONVERSING = 0.1, 0.2
+_LAG = 0.4  # of max_lag, what a full loop may lag on average when all are
+_FULL_WHEN_QUIET = 0.45  # of the loop's time. Those calls will fill it once they talk, though it does not lag yet
+_COST_FADES = 6.0  # seconds. A shared machine's speed changes faster than that
 _CEILING_ABOVE = 1.02  # calls come and go, so their number wavers even when it does not grow
 _CEILING_LASTS = 10.0  # the load rises and falls with the turns, and a lull is not room
 
@@ -32,10 +34,16 @@ class Headroom:
         self._samples = deque[Sample](maxlen=_SAMPLES)
         self._ceiling = inf
         self._ceiling_until = -inf
+        self._reading = self._call_seconds = 0.0  # totals that fade
 
     def note(self, sample: Sample, calls: int) -> None:
+        if self._samples:
+            seconds = sample.at - self._samples[-1].at
+            kept = exp(-seconds / _COST_FADES)
+            self._reading = kept * self._reading + sample.reading - self._samples[-1].reading
+            self._call_seconds = kept * self._call_seconds + calls * seconds
         self._samples.append(sample)
-        if calls >= _FEWEST_CALLS and self._is_full():
+        if calls >= _FEWEST_CALLS and self._is_full(calls):
             self._ceiling = min(self._ceiling, calls * _CEILING_ABOVE)
             self._ceiling_until = sample.at + _CEILING_LASTS
         elif sample.at >= self._ceiling_until:
@@ -46,11 +54,16 @@ class Headroom:
         late = sum(sample.lag > self._max_lag for sample in self._samples)
         return late <= _SAMPLES // 2 and calls < self._ceiling
 
-    def _is_full(self) -> bool:
+    def _is_full(self, calls: int) -> bool:
         first, last = self._samples[0], self._samples[-1]
         reading = last.reading - first.reading
-        if len(self._samples) < _SAMPLES or reading <= _FULL * (last.at - first.at):
+        if len(self._samples) < _SAMPLES or reading <= 0:
             return False
-        conversing = min(1.0, (last.reading_providers - first.reading_providers) / reading / _CONVERSING)
-        allowed = self._max_lag * max(_LAG_WHEN_QUIET, _LAG_WHEN_CONVERSING * conversing)
+        from_providers = (last.reading_providers - first.reading_providers) / reading
+        if from_providers < _QUIET:
+            return calls * self._reading > _FULL_WHEN_QUIET * self._call_seconds
+        if reading <= _FULL * (last.at - first.at):
+            return False
+        conversing = min(1.0, from_providers / _CONVERSING)
+        allowed = self._max_lag * _LAG * conversing
         return sum(min(sample.lag, self._max_lag) for sample in self._samples) > allowed * _SAMPLES

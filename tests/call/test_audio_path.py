@@ -152,6 +152,28 @@ async def test_batching_under_load_delays_neither_end_of_a_turn(autojump_clock, 
     assert busy_messages < calm_messages * 0.6
 
 
+@pytest.mark.parametrize("wait", [4.0, 4.06, 4.12, 4.18, 4.24, 4.28])
+async def test_a_quiet_line_goes_in_longer_batches_that_lose_nothing_and_hold_up_no_speech(autojump_clock, wait):
+    runs = []
+    for busy in (False, True):
+        loop_load().busy = busy
+        fake = ScriptedProvider()
+        async with calling(fake, caller=ScriptedCaller(noise=0.003)) as call:
+            await trio.sleep(2.01)
+            before = len(fake.session.audio_received)
+            await trio.sleep(wait)
+            messages = len(fake.session.audio_received) - before
+            await ask(call, "Hello there")
+        audio = b"".join(received.message for received in fake.session.audio_received)
+        runs.append((round(fake.session.sent[0].at - call.line.started_at, 3), messages, audio))
+
+    (calm_start, _, calm_audio), (busy_start, busy_messages, busy_audio) = runs
+    assert busy_start == calm_start
+    assert busy_messages <= wait / 0.3 + 1
+    assert calm_audio.startswith(busy_audio)
+    assert len(busy_audio) >= len(calm_audio) - 0.3 * 8000
+
+
 async def test_a_loop_that_is_behind_leaves_no_gap_even_when_the_callers_frames_stop(autojump_clock):
     loop_load().behind = True
     async with calling(ScriptedProvider([LONG])) as call:

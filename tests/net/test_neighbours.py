@@ -94,6 +94,37 @@ async def test_a_long_round_lets_tasks_run_and_skips_the_sockets_that_they_stop_
     assert loop_load().take_longest_round() == 0
 
 
+async def test_a_stream_of_short_rounds_holds_up_no_task_timer_or_socket_of_trios(monkeypatch):
+    monkeypatch.setattr(LoopLoad, "sample", lambda self, now: None)
+    monkeypatch.setattr("brisvox.net._poller._DENSE", 60)
+    loop_load().busy = True
+    woken, rounds = trio.Event(), []
+
+    def on_ready(now):
+        rounds.append(now)  # it reads nothing, so there is always another round
+        if len(rounds) == 100:
+            woken.set()
+
+    async def rounds_after_waking():
+        await woken.wait()
+        late.append(len(rounds) - 100)
+
+    near, far = socket.socketpair()
+    ours, theirs = trio.socket.socketpair()
+    late = []
+    with near, far, ours, theirs:
+        far.send(b".")
+        async with background() as nursery:
+            nursery.start_soon(rounds_after_waking)
+            await trio.testing.wait_all_tasks_blocked()
+            nursery.start_soon(watch, near, on_ready)
+            await woken.wait()
+            await trio.sleep(0.01)
+            nursery.start_soon(theirs.send, b"!")
+            assert await ours.recv(1) == b"!"
+    assert late == [0]
+
+
 async def test_real_sockets_sample_the_loops_load(monkeypatch):
     samples = []
     monkeypatch.setattr(LoopLoad, "sample", lambda self, now: samples.append(self))

@@ -1,10 +1,12 @@
 """An ended call is freed at once, so that no garbage collection has to stop the calls that are running."""
 
+import gc
 import sys
 
 import pytest
 import trio
 
+from brisvox._cli.gc_tuning import collect_as_calls_end
 from brisvox.testing import CallTool, FakeGemini, FakeLive, FakeRealtime, Say
 from tests.cli.running import call, run_process
 from tests.server.clients import until
@@ -67,3 +69,16 @@ async def test_an_ended_call_leaves_no_cycles(tmp_path, service, flags):
         server.process.terminate()
 
         assert (await server.said("in cycles: (.*)\n"))[1] == "{}"
+
+
+async def test_the_young_generations_are_collected_as_calls_end_and_not_otherwise(autojump_clock, nursery, monkeypatch):
+    collections, ended = [], 0
+    monkeypatch.setattr(gc, "collect", collections.append)
+    nursery.start_soon(collect_as_calls_end, lambda: ended)
+    await trio.sleep(60)
+    assert collections == []
+
+    for _ in range(60):
+        ended += 1
+        await trio.sleep(1)
+    assert collections == [1] * 10

@@ -37,22 +37,39 @@ def test_only_lasting_lag_counts_as_overload(lags, room):
 @pytest.mark.parametrize(
     ("lag", "load", "room"),
     [
-        (0.01, {"reading": 0.75}, False),
+        (0.002, {"reading": 0.5}, False),
+        (0.002, {"reading": 0.4}, True),
+        (0.002, {"reading": 0.5, "providers": 0.25}, True),
         (0.01, {"reading": 0.75, "providers": 0.25}, True),
         (0.03, {"reading": 0.75, "providers": 0.25}, False),
         (0.03, {"reading": 0.2}, True),
         (0.01, {"reading": 0.75, "calls": 5}, True),
     ],
-    ids=["full of quiet calls", "full of conversations", "they begin to wait", "a burst of set-ups", "a flood"],
+    ids=["quiet", "fewer quiet", "talking", "full of conversations", "they wait", "a burst of set-ups", "a flood"],
 )
 def test_calls_that_are_still_quiet_leave_room_for_their_talk(lag, load, room):
     assert Loop().run([lag] * 20, **load).has_room(310) == room
+
+
+def test_a_slow_second_does_not_make_quiet_calls_seem_dear():
+    loop = Loop()
+    loop.run([0.002] * 200, reading=0.35)
+
+    assert loop.run([0.002] * 20, reading=0.64).has_room(310)
+
+
+def test_quiet_calls_that_arrive_fast_are_refused_as_soon_as_they_are_too_many():
+    loop, calls = Loop(), 0
+    while loop.run([0.002], calls=calls, reading=calls / 1000).has_room(calls):
+        calls += 5
+
+    assert 450 <= calls <= 470
 
 
 def test_after_a_full_moment_calls_may_come_and_go_but_not_grow_in_number():
     loop = Loop()
     loop.run([0.03] * 20, reading=0.8, providers=0.25)
 
-    lull = loop.run([0.0] * 100, reading=0.5)
+    lull = loop.run([0.0] * 100, reading=0.5, providers=0.25)
     assert (lull.has_room(306), lull.has_room(300)) == (False, True)
-    assert loop.run([0.0] * 120, reading=0.5).has_room(306)
+    assert loop.run([0.0] * 120, reading=0.5, providers=0.25).has_room(306)
