@@ -37,9 +37,9 @@ class Engine:
     """
 
     __slots__ = (
-        "_activity", "_clock", "_closes_transport", "_conversation", "_finished", "_gaps", "_history", "_keys", "_live",
-        "_live_tasks", "_outer_tasks", "_parts", "_queue", "_recorder", "_report_file", "_reporter", "_runner",
-        "_speech", "_state", "_tones", "_transfer", "_transport", "_uplink", "_waiters", "_waiters_released",
+        "_activity", "_clock", "_closes_transport", "_conversation", "_downlink", "_finished", "_gaps", "_history",
+        "_keys", "_live", "_live_tasks", "_outer_tasks", "_parts", "_queue", "_recorder", "_report_file", "_reporter",
+        "_runner", "_speech", "_state", "_tones", "_transfer", "_transport", "_uplink", "_waiters", "_waiters_released",
         "_watchdog", "_whole_samples", "cause", "released", "stopped",
     )  # fmt: skip
 
@@ -61,6 +61,7 @@ class Engine:
         self._watchdog = parts.watchdog
         self._activity = parts.activity
         self._uplink = parts.uplink
+        self._downlink = parts.downlink
         self._gaps = parts.gaps
         self._keys = parts.keys
         self._speech = parts.speech
@@ -271,8 +272,12 @@ class Engine:
     def signal(self, attempt: Attempt, signal: Signal) -> None:
         if not isinstance(signal, AgentOutput):
             self.dispatch(inputs.SignalReceived(attempt, signal))
-        elif self._conversation.agent_output(attempt, signal, self._clock.current_time()):
+            return
+        now = self._clock.current_time()
+        if self._conversation.agent_output(attempt, signal, now):
             self._watchdog.ring()
+        if self._downlink is not None:
+            self._downlink.output_arrived(now)
 
     # TransportListener
 

@@ -45,6 +45,7 @@ from brisvox._call.recording import Recorder
 from brisvox._call.report_file import ReportFile
 from brisvox._call.requests import Check, Prompt
 from brisvox._call.session.attempt import Attempt
+from brisvox._call.session.downlink import DownlinkBatching
 from brisvox._call.session.manager import SessionManager
 from brisvox._call.session.recovery import Recovery
 from brisvox._call.setup import CallPlan, session_config
@@ -83,6 +84,7 @@ class Parts:
     holds: Holds
     keys: KeyInput
     uplink: Uplink
+    downlink: DownlinkBatching | None
     gaps: GapFiller
     speech: AgentSpeech
     runner: ToolRunner
@@ -438,6 +440,7 @@ def build_parts(transport: Transport, plan: CallPlan, listening: ListeningSetup 
         prompts=prompts,
         keys=keys,
         uplink=uplink,
+        downlink=DownlinkBatching(session, pump, levels) if options.batch_audio else None,
         gaps=GapFiller(capabilities.input_format, levels, partial(uplink.audio, filler=True)),
         speech=speech,
         runner=runner,

@@ -11,11 +11,10 @@ from websockets.protocol import CLIENT, OPEN, Protocol, Side
 
 from brisvox.net._base import BROKEN, BaseSocket, can_be_sent
 from brisvox.net._frames import FrameReader, data_frame
-from brisvox.net._poller import watch
+from brisvox.net._poller import pause, resume, watch
+from brisvox.net._scratch import SIZE, scratch
 from brisvox.net._tcp import limit_unsent
 from brisvox.net._tls import Tls
-
-_READ_SIZE = 16 * 1024  # the most that one socket reads before the poller moves on to the next
 
 SILENT = logging.Logger("brisvox.net.silent", logging.CRITICAL + 1)
 """For the library, which would log headers and payloads. It is outside the hierarchy, so nothing can turn it on."""
@@ -27,7 +26,10 @@ class DrivenSocket(BaseSocket[memoryview]):
     ``early`` is the bytes that were read past the handshake. Trio has already set ``TCP_NODELAY``.
     """
 
-    __slots__ = ("_frames", "_is_client", "_owed_pong", "_partial", "_protocol", "_severed", "_sock", "_tls")
+    __slots__ = (
+        "_frames", "_is_client", "_may_pause", "_owed_pong", "_partial", "_paused", "_protocol", "_scratch", "_severed",
+        "_sock", "_tls",
+    )  # fmt: skip
 
     def __init__(
         self, stream: trio.SocketStream, side: Side, *, max_message: int, early: bytes, tls: Tls | None = None
@@ -37,11 +39,14 @@ class DrivenSocket(BaseSocket[memoryview]):
         self._sock = socket.socket(fileno=stream.socket.detach())
         self._sock.setblocking(False)
         self._tls = tls
+        self._scratch = scratch()
         self._protocol = Protocol(side, max_size=max_message, logger=SILENT)
         self._is_client = side is CLIENT
         self._partial = bytearray(), False  # a fragmented message so far, and whether it is binary
         self._owed_pong = b""
         self._severed = False
+        self._paused = False
+        self._may_pause = False
         self._frames = FrameReader(self._inbox.append, self._parse, masked=not self._is_client, max_size=max_message)
         self._frames.read(early)
         if tls is not None and tls.ended:
@@ -63,7 +68,17 @@ class DrivenSocket(BaseSocket[memoryview]):
         if self._end is None:
             self._write(Frame(PING, b"").serialize(mask=self._is_client))
 
+    def read_later(self) -> None:
+        """Let messages collect for a moment, or until we next send one. For a handler to call."""
+        if self._may_pause and not self._backlog:
+            self._may_pause = False
+            self._paused = True
+            pause(self._sock)
+
     def _write(self, data: bytes) -> None:
+        if self._paused:
+            self._paused = False
+            resume(self._sock)
         sent = 0
         try:
             if self._tls is not None:
@@ -125,15 +140,17 @@ class DrivenSocket(BaseSocket[memoryview]):
         if self._end is not None and not self._released:  # only the closing handshake reads on
             return
         try:
-            data = self._sock.recv(_READ_SIZE)
+            size = self._sock.recv_into(self._scratch)
         except BlockingIOError:
             return
         except OSError:
-            data = b""
-        if not data:
+            size = 0
+        if not size:
             self._abort()
             return
+        data = self._scratch[:size].tobytes()
         self._heard = now
+        self._may_pause = size < SIZE  # or the pauses would limit how fast we read
         if (tls := self._tls) is None:
             self._frames.read(data)
         else:

@@ -4,11 +4,13 @@ import selectors
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from math import inf
 from time import monotonic
 from typing import NoReturn
 
 import trio
 
+from brisvox._alarm import Alarm
 from brisvox._tasks import open_plain_nursery
 from brisvox.net._load import loop_load
 from brisvox.net._selector import READ, WRITE, Ready, Selector
@@ -24,6 +26,8 @@ _SHARE = 1.5  # or this many times as long as they last took, so that a slow tas
 # A pass through Trio's loop costs as much as a few frames. So when rounds follow each other within the first of these,
 # and no task has anything to do, the poller waits by itself. Trio's own sockets then wait for up to the second.
 _DENSE, _STAY = 0.002, 0.005
+PAUSE = 0.15
+_PAUSE_SLACK = 0.05  # how long the end of a pause waits for a round, which saves waking a task
 
 
 async def watch(sock: socket.socket, on_ready: OnReady, *, writable: bool = False, urgent: bool = False) -> None:
@@ -38,11 +42,23 @@ async def watch(sock: socket.socket, on_ready: OnReady, *, writable: bool = Fals
         await _watch_alone(sock, on_ready, writable)
 
 
-class _Watcher:
-    __slots__ = ("error", "failed", "selector")
+def pause(sock: socket.socket) -> None:
+    """Leave a watched socket alone for ``PAUSE`` seconds, or until ``resume``."""
+    if poller := _current.get():
+        poller.pause(sock.fileno())
 
-    def __init__(self, selector: Selector) -> None:
+
+def resume(sock: socket.socket) -> None:
+    if poller := _current.get():
+        poller.resume(sock.fileno())
+
+
+class _Watcher:
+    __slots__ = ("error", "events", "failed", "selector")
+
+    def __init__(self, selector: Selector, events: int) -> None:
         self.selector = selector
+        self.events = events
         self.failed = trio.Event()
         self.error: list[BaseException] = []  # popped to be raised, so that it makes no cycle with its traceback
 
@@ -56,6 +72,9 @@ class _Poller:
         self._selector.register(self._urgent.descriptor, READ)
         self._callbacks: dict[int, OnReady] = {self._urgent.descriptor: lambda now: self._read_urgent()}
         self._watchers: dict[int, _Watcher] = {}
+        self._paused: dict[int, float] = {}  # until when, earliest first
+        self._resume_at = inf
+        self._alarm = Alarm()
         self._load = loop_load()
         self._clock = trio.lowlevel.current_clock()
         self._running = trio.CancelScope()
@@ -66,7 +85,7 @@ class _Poller:
     async def watch(self, descriptor: int, on_ready: OnReady, events: int, urgent: bool) -> None:
         if descriptor in self._watchers:
             raise trio.BusyResourceError("another task is already watching this socket")
-        watcher = self._watchers[descriptor] = _Watcher(self._urgent if urgent else self._selector)
+        watcher = self._watchers[descriptor] = _Watcher(self._urgent if urgent else self._selector, events)
         try:
             watcher.selector.register(descriptor, events)
             self._callbacks[descriptor] = on_ready
@@ -78,8 +97,31 @@ class _Poller:
             if watcher.error:  # raised even in place of a cancellation, which Trio will deliver again
                 raise watcher.error.pop()
 
+    def pause(self, descriptor: int) -> None:
+        if descriptor in self._callbacks and descriptor not in self._paused:
+            self._watchers[descriptor].selector.unregister(descriptor)
+            self._paused[descriptor] = until = self._clock.current_time() + PAUSE
+            if self._resume_at == inf:
+                self._resume_at = until
+                self._alarm.ring_by(until + _PAUSE_SLACK)
+
+    def resume(self, descriptor: int) -> None:
+        if self._paused.pop(descriptor, None) is not None:
+            watcher = self._watchers[descriptor]
+            watcher.selector.register(descriptor, watcher.events)
+
+    def _resume_due(self, now: float) -> float:
+        self._resume_at = inf
+        while self._paused:
+            descriptor, until = next(iter(self._paused.items()))
+            if until > now:
+                self._resume_at = until
+                break
+            self.resume(descriptor)
+        return self._resume_at + _PAUSE_SLACK
+
     def _unregister(self, descriptor: int) -> None:
-        if self._callbacks.pop(descriptor, None):
+        if self._callbacks.pop(descriptor, None) and self._paused.pop(descriptor, None) is None:
             with suppress(OSError):  # closing a socket unregisters it
                 self._watchers[descriptor].selector.unregister(descriptor)
 
@@ -94,20 +136,25 @@ class _Poller:
         descriptor = self._selector.descriptor
         try:
             with self._running:
-                left_at = monotonic()
-                while True:
-                    await trio.lowlevel.wait_readable(descriptor)
-                    began = monotonic()
-                    self._load.sample(began)
-                    away = began - left_at
-                    await self._read_rounds(away, began + _STAY if away < _DENSE and self._load.busy else began)
-                    left_at = monotonic()
+                async with open_plain_nursery() as nursery:
+                    nursery.start_soon(self._alarm.run, self._resume_due)
+                    await self._read_for_ever()
         finally:
             trio.lowlevel.notify_closing(descriptor)
             self._selector.close()
             self._urgent.close()
             self._callbacks.clear()
             self._stopped.set()
+
+    async def _read_for_ever(self) -> NoReturn:
+        left_at = monotonic()
+        while True:
+            await trio.lowlevel.wait_readable(self._selector.descriptor)
+            began = monotonic()
+            self._load.sample(began)
+            away = began - left_at
+            await self._read_rounds(away, began + _STAY if away < _DENSE and self._load.busy else began)
+            left_at = monotonic()
 
     async def _read_rounds(self, away: float, until: float) -> None:
         """Read one round, and more until ``until`` if nothing else needs the loop."""
@@ -154,6 +201,8 @@ class _Poller:
 
     def _read(self, ready: Ready) -> None:
         now = self._clock.current_time()
+        if now >= self._resume_at:
+            self._resume_due(now)
         callbacks = self._callbacks
         for descriptor, _ in ready:
             if descriptor in callbacks:

@@ -10,8 +10,8 @@ from typing import Literal
 import trio
 
 from brisvox._tasks import offload
+from brisvox.net._scratch import SIZE, scratch
 
-_RECORD = 16 * 1024
 _SLICE = 4 * 1024  # a memory BIO never shrinks, so it is given little at a time: 30 KB less for each session
 
 _contexts: dict[tuple[str | None, ...], ssl.SSLContext] = {}
@@ -46,12 +46,13 @@ class Tls:
     A non-blocking ``SSLSocket`` would not do: after a blocked write it must be given the same data again.
     """
 
-    __slots__ = ("_incoming", "_outgoing", "_session", "ended")
+    __slots__ = ("_incoming", "_outgoing", "_scratch", "_session", "ended")
 
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
         self._incoming = ssl.MemoryBIO()
         self._outgoing = ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._scratch = scratch()
         self.ended = False
 
     async def handshake(self, stream: trio.SocketStream) -> None:
@@ -86,9 +87,9 @@ class Tls:
         try:
             # Each read takes one whole record. Asking first saves raising an exception for every message.
             while incoming.pending and not self.ended:
-                record = self._session.read(_RECORD)
-                self.ended = not record
-                text += record
+                size: int = self._session.read(SIZE, self._scratch)  # type: ignore[assignment]  # with a buffer, it is the size
+                self.ended = not size
+                text += self._scratch[:size]
         except ssl.SSLWantReadError:
             pass
         except ssl.SSLError:

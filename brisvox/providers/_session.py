@@ -8,6 +8,7 @@ from brisvox._tasks import open_plain_nursery
 from brisvox._types.commands import Command
 from brisvox._types.provider import SessionListener
 from brisvox.errors import ProviderError
+from brisvox.net._driver import DrivenSocket
 from brisvox.net._keepalive import wait_until_dead
 from brisvox.net._socket import MessageSocket, SocketClosed
 from brisvox.providers._codec import Codec, dump
@@ -38,6 +39,11 @@ class SocketSession:
             self._socket.send(*map(dump, messages))
         if self._codec.signals:
             self._signals_waiting.set()
+
+    def read_later(self) -> None:
+        """Let messages collect for a moment, or until we next send one."""
+        if isinstance(self._socket, DrivenSocket):
+            self._socket.read_later()
 
     async def run(
         self, ping_after: float, pong_timeout: float, explain_close: Callable[[int, str], ProviderError]

@@ -67,6 +67,7 @@ class BaseServer(Dials, ABC):
         self._routes = Routes(options, credentials, self._admission, spent, shared=shared)
         self._acceptor = Acceptor(options.max_handshakes, options.handshake_timeout, self._refused, self._should_defer)
         self._shutdown = Shutdown()
+        self._draining = trio.Event()
         self._stopped = trio.Event()
         self._prefix = ""  # the path at which an ASGI host has mounted us
         self._sip: SipService | None = None
@@ -141,7 +142,8 @@ class BaseServer(Dials, ABC):
                         nursery.start_soon(serve_metrics, self._metrics_listener, self.samples)
                     self._answerer.dial_with(self._dial)
                     task_status.started(self)
-                    while self.calls or not self._admission.draining:  # noqa: ASYNC110
+                    await self._draining.wait()
+                    while self.calls:  # noqa: ASYNC110
                         await trio.sleep(_DRAIN_POLL)
                     if self._sip:
                         await self._sip.wait_for_other_workers()
@@ -163,6 +165,7 @@ class BaseServer(Dials, ABC):
 
     def _refuse_new_calls(self) -> None:
         self._admission.draining = True
+        self._draining.set()
         if self._sip:
             self._sip.drain()
 

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from brisvox import CallOptions, Problem, ProviderLost, _alarm as alarm
+from brisvox._call.shared.current_session import CurrentSession
 from brisvox._types import commands
 from brisvox.audio import ALAW, MULAW, PCM_8K, PCM_16K, PCM_24K, pcm16
 from brisvox.net._load import loop_load
@@ -172,6 +173,26 @@ async def test_a_quiet_line_goes_in_longer_batches_that_lose_nothing_and_hold_up
     assert busy_messages <= wait / 0.3 + 1
     assert calm_audio.startswith(busy_audio)
     assert len(busy_audio) >= len(calm_audio) - 0.3 * 8000
+
+
+@pytest.mark.parametrize(("busy", "batch_audio"), [(True, True), (True, False), (False, True)])
+async def test_a_provider_is_read_later_only_under_load_and_never_as_the_caller_interrupts(
+    autojump_clock, monkeypatch, busy, batch_audio
+):
+    loop_load().busy = busy
+    pauses = []
+    monkeypatch.setattr(CurrentSession, "read_later", lambda self: pauses.append(trio.current_time()))
+    fake = ScriptedProvider([Say(LONG * 3, speed=2)])
+    async with calling(fake, options=CallOptions(batch_audio=batch_audio)) as call:
+        await call.line.say("Tell me")
+        await call.line.wait_for_speech()
+        began = trio.current_time()
+        await trio.sleep(2)
+        interrupted = trio.current_time()
+        await call.line.say("Stop", seconds=1)
+
+    assert bool(pauses) == (busy and batch_audio)
+    assert all(began < at <= interrupted + 0.02 for at in pauses)
 
 
 async def test_a_loop_that_is_behind_leaves_no_gap_even_when_the_callers_frames_stop(autojump_clock):

@@ -125,6 +125,29 @@ async def test_a_stream_of_short_rounds_holds_up_no_task_timer_or_socket_of_trio
     assert late == [0]
 
 
+@pytest.mark.parametrize("ended_by", ["time", "sending", "a full read"])
+async def test_reading_later_loses_nothing_and_ends_with(ended_by, monkeypatch):
+    monkeypatch.setattr("brisvox.net._poller.PAUSE", 0.2 if ended_by == "time" else 600)
+    sizes = [20_000, 20_000] if ended_by == "a full read" else [200]
+    got = []
+
+    def on_message(message, binary):
+        got.append(message)
+        sock.read_later()
+
+    async with raw_link("driver", "client") as (sock, peer, _), background() as nursery:
+        await peer.stream.send_all(b"".join(peer.frame(BytesMessage(bytes(size))) for size in sizes))
+        nursery.start_soon(sock.read_into, on_message)
+        await until(lambda: len(got) == len(sizes))
+        if ended_by != "a full read":
+            await peer.send(TextMessage("later"))
+            await trio.testing.wait_all_tasks_blocked()
+            assert len(got) == 1 or ended_by == "time"
+            if ended_by == "sending":
+                sock.send(b"hello")
+            await until(lambda: got[-1] == b"later")
+
+
 async def test_real_sockets_sample_the_loops_load(monkeypatch):
     samples = []
     monkeypatch.setattr(LoopLoad, "sample", lambda self, now: samples.append(self))

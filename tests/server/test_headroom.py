@@ -71,5 +71,5 @@ def test_after_a_full_moment_calls_may_come_and_go_but_not_grow_in_number():
     loop.run([0.03] * 20, reading=0.8, providers=0.25)
 
     lull = loop.run([0.0] * 100, reading=0.5, providers=0.25)
-    assert (lull.has_room(306), lull.has_room(300)) == (False, True)
-    assert loop.run([0.0] * 120, reading=0.5, providers=0.25).has_room(306)
+    assert (lull.has_room(309), lull.has_room(300)) == (False, True)
+    assert loop.run([0.0] * 120, reading=0.5, providers=0.25).has_room(309)

@@ -49,6 +49,11 @@ class LevelTracker:
         """The level above which a frame now counts as loud."""
         return min(_CLEAR, 2 * self._floor + 40)
 
+    def is_calm(self, now: float) -> bool:
+        """No VAD is in a turn, or may be about to report one."""
+        settled = now >= self._rise_until and now >= self._fall_until
+        return settled and not self._in_turn and now >= self.loud_at + _AFTER_RISE
+
     def noise_range(self) -> tuple[float, float]:
         """The levels that would be only more of the line's noise. ``update`` needs no more than a few such frames."""
         return self._floor, min(self.threshold, self._usual * _CHANGE + _MARGIN)

@@ -24,6 +24,11 @@ class CurrentSession:
     def detach(self) -> None:
         self.session = None
 
+    def read_later(self) -> None:
+        """Only the sessions of ``SocketProvider`` can."""
+        if read_later := getattr(self.session, "read_later", None):
+            read_later()
+
     def send(self, command: Command) -> None:
         """Between sessions a command is dropped: the next session is brought up to date from the call's state."""
         if self.session is not None:

@@ -1,0 +1,19 @@
+"""Lets a provider's messages collect while none of them can be urgent. Read together, each costs far less."""
+
+from brisvox._call.audio_in.levels import LevelTracker
+from brisvox._call.audio_out.pump import Pump
+from brisvox._call.shared.current_session import CurrentSession
+from brisvox.net._load import loop_load
+
+
+class DownlinkBatching:
+    def __init__(self, session: CurrentSession, pump: Pump, levels: LevelTracker) -> None:
+        self._session = session
+        self._pump = pump
+        self._levels = levels
+        self._load = loop_load()
+
+    def output_arrived(self, now: float) -> None:
+        """The caller has speech to hear for longer than the pause lasts, and is not about to interrupt it."""
+        if self._load.busy and self._pump.stocked and self._levels.is_calm(now):
+            self._session.read_later()
