@@ -617,3 +617,11 @@ def test_one_letter_of_a_resumed_answer_does_not_count_as_the_words_before_its_l
     call = check_scenario(scenario, HOST)
 
     assert call.report.transcript[2].text == "B0 B1 B2 B3 B4 B5"
+
+
+def test_a_greeting_of_one_word_that_a_cough_cuts_on_a_slow_line_is_said_again():
+    steps = (Step("cough", wait=0.178), Step("update", after="response"), Step("cough", wait=0.1, after="tool"))
+
+    call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(words=1),), playout_delay=0.2), HOST)
+
+    assert call.utterances["A"].played == "A0"

@@ -6,7 +6,7 @@ from typing import NoReturn
 import trio
 
 from brisvox._alarm import Alarm
-from brisvox._call.audio_out.pump import Progress, Pump
+from brisvox._call.audio_out.pump import FRAME, Progress, Pump
 from brisvox._call.audio_out.screening import Sentence
 from brisvox._call.audio_out.utterance import Origin, Utterance
 from brisvox._call.shared.current_agent import CurrentAgent
@@ -236,8 +236,7 @@ class AgentSpeech:
         for progress in self._pump.cut(now):
             utterance, heard = progress
             utterance.cut(by)
-            missed = heard is not None and heard < utterance.generated - _TOO_SHORT_TO_MISS
-            if heard is not None and missed and utterance.origin in (Origin.MODEL, Origin.CLIP):
+            if heard is not None and utterance.origin in (Origin.MODEL, Origin.CLIP) and _missed(utterance, heard):
                 unheard.append(utterance.rest(heard))
             self._note(progress, now)
         return unheard
@@ -342,6 +341,13 @@ class AgentSpeech:
 
     def _count_dropped(self, seconds: float) -> None:
         self._reporter.count("agent_audio_dropped_ms", round(seconds * 1000))
+
+
+def _missed(utterance: Utterance, heard: float) -> bool:
+    """The last moment of an utterance is not missed, unless that leaves the caller with no word of it."""
+    if heard < utterance.generated - _TOO_SHORT_TO_MISS:
+        return True
+    return heard < utterance.generated - FRAME and bool(utterance.text) and not utterance.split_text(heard).heard
 
 
 def _correction(text: str, seconds: float) -> str:
