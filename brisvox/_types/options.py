@@ -27,7 +27,7 @@ class CallOptions:
         history_size: The characters of history that a new session is given.
         max_held_audio: The caller's audio that is kept for a new session.
         max_buffered_audio: The agent's audio that may wait to be played.
-        batch_audio: While the process is busy, send the caller's audio in batches when no VAD can be waiting for it.
+        batch_audio: While the process is busy, exchange audio with the provider in batches when nothing waits for it.
         tools: The limits on tools.
         prices: By model name, for the report's ``cost``.
     """

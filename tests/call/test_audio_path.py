@@ -195,6 +195,17 @@ async def test_a_provider_is_read_later_only_under_load_and_never_as_the_caller_
     assert all(began < at <= interrupted + 0.02 for at in pauses)
 
 
+@pytest.mark.parametrize("clear", [True, False])
+async def test_a_provider_that_is_barely_ahead_is_read_at_once(autojump_clock, monkeypatch, clear):
+    loop_load().busy = True
+    pauses = []
+    monkeypatch.setattr(CurrentSession, "read_later", lambda self: pauses.append(trio.current_time()))
+    async with calling(ScriptedProvider([Say(LONG, speed=1.05)]), caller=ScriptedCaller(clear=clear)) as call:
+        assert await ask(call, "Tell me") == LONG
+
+    assert not pauses
+
+
 async def test_a_loop_that_is_behind_leaves_no_gap_even_when_the_callers_frames_stop(autojump_clock):
     loop_load().behind = True
     async with calling(ScriptedProvider([LONG])) as call:

@@ -132,6 +132,10 @@ class Pump:
     def _likely_delay(self) -> float:
         return min(self._playout.delay, _LIKELY_DELAY)
 
+    def ahead(self, now: float) -> float:
+        """For how long the utterance that is being sent can play without any more from the provider."""
+        return max(0.0, self._playout.dry_at - now) + self._sending[0].ready if self._sending else 0.0
+
     def heard(self, utterance: Utterance, now: float) -> float:
         return max(0.0, min(utterance.sent, self._playout.heard(now) - utterance.position))
 

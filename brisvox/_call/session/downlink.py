@@ -5,6 +5,8 @@ from brisvox._call.audio_out.pump import Pump
 from brisvox._call.shared.current_session import CurrentSession
 from brisvox.net._load import loop_load
 
+_AHEAD = 0.5  # more than twice the longest pause
+
 
 class DownlinkBatching:
     def __init__(self, session: CurrentSession, pump: Pump, levels: LevelTracker) -> None:
@@ -15,5 +17,5 @@ class DownlinkBatching:
 
     def output_arrived(self, now: float) -> None:
         """The caller has speech to hear for longer than the pause lasts, and is not about to interrupt it."""
-        if self._load.busy and self._pump.stocked and self._levels.is_calm(now):
+        if self._load.busy and self._pump.ahead(now) >= _AHEAD and self._levels.is_calm(now):
             self._session.read_later()
