@@ -182,7 +182,7 @@ async def test_the_tones_of_collected_digits_reach_neither_provider_nor_recordin
 
 
 @pytest.mark.parametrize("format", [MULAW, PCM_24K])
-@pytest.mark.parametrize("frame", [0.01, 0.02, 0.033])
+@pytest.mark.parametrize("frame", [0.01, 0.02, 0.033, 0.1, 0.2])
 def test_the_filter_takes_out_every_key_and_leaves_other_sound(format, frame):
     def filtered(audio):
         tones, size = KeyToneFilter(format), format.size(frame)
@@ -196,3 +196,13 @@ def test_the_filter_takes_out_every_key_and_leaves_other_sound(format, frame):
         assert len(left) * format.width == len(keys)
         assert np.count_nonzero(np.abs(left) > 0.01) < format.rate * 0.002 * len(PITCHES)
     assert filtered(speech) == speech
+
+
+@pytest.mark.parametrize("frame", [0.06, 0.1, 0.2, 0.5])
+def test_a_soft_key_cannot_hide_in_a_long_frame(frame):
+    key, size = tone("5", MULAW, 0.05, 0.02, 1.0), MULAW.size(frame)
+    for start in range(size, 2 * size, 24):
+        tones, audio = KeyToneFilter(MULAW), MULAW.silence(start) + key + MULAW.silence(size)
+        left = b"".join(tones.filter(audio[at : at + size]) for at in range(0, len(audio), size)) + tones.flush()
+
+        assert np.count_nonzero(np.abs(to_samples(left, "mulaw")) > 0.01) < MULAW.size(0.006)

@@ -9,6 +9,7 @@ from brisvox.audio._keys import COLUMNS, ROWS
 
 _BLOCK = 0.01
 _SILENT = 100.0  # a frame or a block below this level holds too little of any tone to read
+_LONGEST_FRAME = 0.1  # a longer one must be that much quieter
 _EACH = 0.12  # of a block's energy, the share that each pitch must hold
 _TOGETHER = 0.75
 _FEWEST_CYCLES = 5  # in a block. The lowest pitch has seven
@@ -22,14 +23,15 @@ class KeyToneFilter:
     """
 
     __slots__ = (
-        "_decoder", "_format", "_level_of", "_previous", "_previous_was_tone", "_size", "_stride", "_unjudged",
-        "holding",
+        "_decoder", "_format", "_level_of", "_longest", "_previous", "_previous_was_tone", "_size", "_stride",
+        "_unjudged", "holding",
     )  # fmt: skip
 
     def __init__(self, format: AudioFormat) -> None:
         self.holding = False
         self._format = format
         self._size = format.size(_BLOCK)
+        self._longest = format.size(_LONGEST_FRAME)
         self._level_of = level_meter(format)
         self._decoder = Converter(format, pcm16(format.rate))
         self._stride = max(1, format.rate // 8000)  # these pitches need no more samples than a phone has
@@ -38,7 +40,7 @@ class KeyToneFilter:
         self._previous_was_tone = False
 
     def filter(self, audio: bytes) -> bytes:
-        if not self.holding and self._level_of(audio) < _SILENT:
+        if not self.holding and self._is_silent(audio):
             return audio
         audio = self._unjudged + audio
         whole = len(audio) - len(audio) % self._size
@@ -56,6 +58,12 @@ class KeyToneFilter:
         self._previous = self._unjudged = b""
         self._previous_was_tone = self.holding = False
         return held
+
+    def _is_silent(self, audio: bytes) -> bool:
+        """A long frame's average could hide a whole tone, or the start of one at its end."""
+        if self._level_of(audio) * max(1, len(audio) / self._longest) >= _SILENT:
+            return False
+        return len(audio) <= 2 * self._size or self._level_of(audio[-2 * self._size :]) < _SILENT
 
     def _next(self, block: bytes) -> bytes:
         """Take a block, and return the one before it."""
