@@ -9,6 +9,9 @@ from websockets.frames import apply_mask  # type: ignore[attr-defined]  # compil
 _FINAL = _FINAL_TEXT, _FINAL_BINARY = 0x81, 0x82
 _MASKED = 0x80
 _SHORT, _MEDIUM, _LONG = struct.Struct("!BB"), struct.Struct("!BBH"), struct.Struct("!BBQ")
+_USUAL = struct.Struct("!HH4s")  # the first two bytes as one *kind*, a length of two bytes, and perhaps a mask
+_USUAL_KINDS = [tuple(first << 8 | flag | 126 for first in _FINAL) for flag in (0, _MASKED)]
+_LAST_TEXT = _FINAL_TEXT << 8 | 0xFF
 _LENGTH_BYTES = {126: 2, 127: 8}
 _MASKS_AT_ONCE = 256
 
@@ -40,8 +43,8 @@ class FrameReader:
     """
 
     __slots__ = (
-        "_between_messages", "_flag", "_header", "_max_size", "_medium", "_medium_header", "_on_message", "_on_other",
-        "_to_come",
+        "_between_messages", "_flag", "_header", "_max_size", "_on_message", "_on_other", "_to_come", "_usual_header",
+        "_usual_kinds",
     )  # fmt: skip
 
     def __init__(
@@ -56,8 +59,8 @@ class FrameReader:
         self._on_other = on_other
         self._flag = _MASKED if masked else 0
         self._max_size = max_size
-        self._medium = self._flag | 126  # the second byte of a frame whose length takes two more
-        self._medium_header = 8 if masked else 4
+        self._usual_kinds = _USUAL_KINDS[masked]
+        self._usual_header = 8 if masked else 4
         self._between_messages = True
         self._header = b""  # as much of one as has come
         self._to_come = 0  # the bytes of a frame whose start went to on_other
@@ -73,19 +76,16 @@ class FrameReader:
             self._between_messages = self._on_other(data[:at])
         size = len(data)
         while at < size:
-            if size - at < 4:
-                at = self._read_any(data, at)
-                continue
-            first, second, length = _MEDIUM.unpack_from(data, at)
-            start = at + self._medium_header
-            end = start + length
-            is_usual = second == self._medium and first in _FINAL and length <= self._max_size
-            if is_usual and end <= size and self._between_messages:
-                message = apply_mask(data[start:end], data[at + 4 : start]) if self._flag else data[start:end]
-                self._on_message((message, first == _FINAL_BINARY))
-                at = end
-            else:
-                at = self._read_any(data, at)
+            if size - at > _USUAL.size and self._between_messages:
+                kind, length, mask = _USUAL.unpack_from(data, at)
+                start = at + self._usual_header
+                end = start + length
+                if kind in self._usual_kinds and end <= size and length <= self._max_size:
+                    message = apply_mask(data[start:end], mask) if self._flag else data[start:end]
+                    self._on_message((message, kind > _LAST_TEXT))
+                    at = end
+                    continue
+            at = self._read_any(data, at)
 
     def _read_any(self, data: bytes, at: int) -> int:
         """``read`` itself takes the frames of 126 bytes to 64 KB, as audio's are. Returns where the next begins."""

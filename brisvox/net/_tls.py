@@ -13,6 +13,7 @@ from brisvox._tasks import offload
 from brisvox.net._scratch import SIZE, scratch
 
 _SLICE = 4 * 1024  # a memory BIO never shrinks, so it is given little at a time: 30 KB less for each session
+_WRITE_SLICE = 8 * 1024  # holds a batch of the caller's audio
 
 _contexts: dict[tuple[str | None, ...], ssl.SSLContext] = {}
 
@@ -72,15 +73,15 @@ class Tls:
         return True
 
     def encrypt(self, data: bytes) -> bytes:
-        if len(data) > _SLICE:
-            return _in_slices(self.encrypt, data)
+        if len(data) > _WRITE_SLICE:
+            return _in_slices(self.encrypt, data, _WRITE_SLICE)
         self._session.write(data)
         return self._outgoing.read()
 
     def decrypt(self, data: bytes) -> bytes:
         """The text of every record that ``data`` completes. A close_notify or a bad record sets ``ended``."""
         if len(data) > _SLICE:
-            return _in_slices(self.decrypt, data)
+            return _in_slices(self.decrypt, data, _SLICE)
         incoming = self._incoming
         text = b""
         incoming.write(data)
@@ -102,5 +103,5 @@ class Tls:
         return self._outgoing.read()
 
 
-def _in_slices(convert: Callable[[bytes], bytes], data: bytes) -> bytes:
-    return b"".join([convert(data[start : start + _SLICE]) for start in range(0, len(data), _SLICE)])
+def _in_slices(convert: Callable[[bytes], bytes], data: bytes, size: int) -> bytes:
+    return b"".join([convert(data[start : start + size]) for start in range(0, len(data), size)])

@@ -28,7 +28,7 @@ DIRECTION = "brisvox_direction"
 PICKED_UP = ("in-progress", "answered", "completed")
 """The statuses of a transfer's target once somebody has answered."""
 
-_MOST_AT_ONCE = 800  # bytes, which is 100 ms
+_MOST_AT_ONCE = 1600  # bytes, which is 200 ms
 _RING_MARGIN = 7.0  # Twilio may ring 5 s longer than it was asked to
 
 
@@ -245,7 +245,8 @@ class CarrierStream(SocketTransport):
         media = message.media
         if media is None:
             self._meter.admit(len(data), 0)
-            self._deliver_audio(listener)
+            if not (message.mark and self._unread):  # a mark is about the agent's audio, so it may overtake this
+                self._deliver_audio(listener)
             self._deliver_control(listener, message)
             return
         self._meter.admit(len(data), len(media.payload))

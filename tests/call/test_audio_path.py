@@ -217,6 +217,24 @@ async def test_a_loop_that_is_behind_leaves_no_gap_even_when_the_callers_frames_
     assert [stretch.gaps for stretch in call.line.stretches] == [[]]
 
 
+@pytest.mark.parametrize(("frame", "most"), [(0.02, 0.95), (0.1, 0.8), (0.2, 0.8)])
+async def test_a_loop_that_is_behind_sends_longer_batches_and_delays_neither_end_of_a_turn(autojump_clock, frame, most):
+    runs = []
+    for busy, behind in (False, False), (True, False), (True, True):
+        loop_load().busy, loop_load().behind = busy, behind
+        fake = ScriptedProvider()
+        async with calling(fake, caller=ScriptedCaller(noise=0.003, frame=frame)) as call:
+            await trio.sleep(5.03)
+            await ask(call, LONG)
+        times = [round(sent.at - call.line.started_at, 3) for sent in fake.session.sent[:2]]
+        runs.append((times, len(fake.session.audio_received)))
+        assert call.report.transcript[0].text == LONG
+
+    (calm_times, _), (busy_times, busy_messages), (behind_times, behind_messages) = runs
+    assert behind_times == busy_times == calm_times
+    assert behind_messages < busy_messages * most
+
+
 async def test_a_busy_loop_sends_fewer_chunks_and_knows_as_well_what_was_heard(autojump_clock):
     runs = []
     for busy in (False, True):

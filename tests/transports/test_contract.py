@@ -45,13 +45,25 @@ async def test_audio_and_digits_arrive_in_order_until_the_caller_hangs_up(kind, 
 async def test_frames_that_arrive_together_are_passed_on_together_and_none_waits_for_a_later_read(kind, last):
     dialect, got = kind(), []
     async with answered(dialect, "driver") as (transport, far):
-        frames = [dialect.audio(SOUND[start : start + 160]) for start in range(0, 1600, 160)]
-        far.send(*frames[:7], dialect.digit("5"), *frames[7:], (last, False))
+        frames = [dialect.audio(SOUND[start : start + 160]) for start in range(0, 1920, 160)]
+        far.send(*frames[:3], dialect.mark("1"), *frames[3:11], dialect.digit("5"), frames[11], (last, False))
         await trio.testing.wait_all_tasks_blocked(0.05)
         with trio.move_on_after(0.2):
-            await transport.run(SimpleNamespace(audio=got.append, digit=got.append))
+            await transport.run(SimpleNamespace(audio=got.append, digit=got.append, mark=got.append))
 
-        assert got == [SOUND[:800], SOUND[800:1120], "5", SOUND[1120:1600]]
+        assert got == ["1", SOUND[:1600], SOUND[1600:1760], "5", SOUND[1760:]]
+
+
+@pytest.mark.parametrize("kind", [Twilio, Telnyx])
+async def test_audio_does_not_wait_behind_a_mark_that_ends_a_read(kind):
+    dialect, got = kind(), []
+    async with answered(dialect, "driver") as (transport, far):
+        far.send(dialect.audio(SOUND[:160]), dialect.mark("1"), dialect.mark("2"))
+        await trio.testing.wait_all_tasks_blocked(0.05)
+        with trio.move_on_after(0.2):
+            await transport.run(SimpleNamespace(audio=got.append, mark=got.append))
+
+        assert got == ["1", SOUND[:160], "2"]
 
 
 @every_wire

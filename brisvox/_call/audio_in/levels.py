@@ -23,8 +23,8 @@ class LevelTracker:
     """Levels are mean amplitudes on the 16-bit scale. ``wake`` is called when ``wake_after`` says."""
 
     __slots__ = (
-        "_dipped_at", "_fall_until", "_floor", "_floor_due", "_in_turn", "_noise", "_quietest", "_rise_until",
-        "_speech_until", "_usual", "_wake", "_wake_above", "clear_seconds", "loud_at", "paused_seconds",
+        "_dip", "_dipped_at", "_fall_until", "_floor", "_floor_due", "_in_turn", "_noise", "_quietest", "_rise_until",
+        "_usual", "_wake", "_wake_above", "clear_seconds", "loud_at", "paused_seconds",
     )  # fmt: skip
 
     def __init__(self, now: float, wake: Callable[[], None]) -> None:
@@ -42,7 +42,8 @@ class LevelTracker:
         self._floor_due = now
         self._dipped_at = now
         self._in_turn = False
-        self._rise_until = self._fall_until = self._speech_until = -inf
+        self._rise_until = self._fall_until = -inf
+        self._dip = inf  # the seconds of audio in this turn since a sound last stood well out
 
     @property
     def threshold(self) -> float:
@@ -61,6 +62,7 @@ class LevelTracker:
     def turn_reported(self, in_turn: bool) -> None:
         """While a VAD takes the sound for speech, it is not noise, however steady."""
         self._in_turn = in_turn
+        self._dip = inf
         self._fall_until = -inf  # it has decided
 
     def wake_after(self, seconds: float) -> None:
@@ -82,9 +84,12 @@ class LevelTracker:
         else:
             self._usual += (level - usual) * 0.05
         if self._in_turn:
-            may_wait = now < self._speech_until
             if level > _WELL_OUT * (self._floor + _MARGIN):
-                self._speech_until = now + _DIP
+                may_wait = self._dip < _DIP
+                self._dip = 0.0
+            else:
+                self._dip += seconds
+                may_wait = self._dip < _DIP
         else:
             may_wait = now >= self._rise_until and now >= self._fall_until
         if filler:

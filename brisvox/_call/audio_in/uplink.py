@@ -18,7 +18,8 @@ PRE_ROLL = 0.3
 """The audio from just before speech that goes with it, so that a soft first sound is not lost."""
 _BATCH = 0.1
 _QUIET_BATCH = 0.3  # of a line that has carried only its own noise for a while
-_MAX_MESSAGE = 0.5
+_EXTRA_WHEN_BEHIND = 0.15  # for either, since a single read may then bring enough for a batch
+_MAX_MESSAGE = 0.7
 _CHECK_EVERY = 4.0
 _MIN_TURN = 0.12  # services refuse to commit less than 100 ms
 _JUST_NOW = 0.15  # no VAD ends a turn this soon after its last sound
@@ -30,9 +31,10 @@ class Uplink:
     """Without a detector all audio is sent. With one, only turns are, each between StartTurn and CommitTurn."""
 
     __slots__ = (
-        "_batch_size", "_batches", "_bytes_per_second", "_converter", "_detector", "_echo", "_format", "_held",
-        "_level_of", "_levels", "_load", "_max_held", "_max_message", "_quiet_batch_size", "_quiet_from", "_quiet_to",
-        "_replay", "_reporter", "_session", "_spares_vad", "_turn_from", "_wake_by", "deadline",
+        "_batch_size", "_batches", "_bytes_per_second", "_converter", "_detector", "_echo", "_extra_size", "_format",
+        "_full_size", "_held", "_level_of", "_levels", "_load", "_max_held", "_max_message", "_quiet_batch_size",
+        "_quiet_from", "_quiet_to", "_replay", "_reporter", "_session", "_spares_vad", "_turn_from", "_wake_by",
+        "deadline",
     )  # fmt: skip
 
     def __init__(
@@ -59,6 +61,8 @@ class Uplink:
         self._batches = options.batch_audio
         self._batch_size = 0
         self._quiet_batch_size = 0
+        self._extra_size = 0
+        self._full_size = 0  # of the batch that is being filled
         self._spares_vad = True
         self._quiet_from = self._quiet_to = -1.0  # while a quiet batch is being filled, the levels that can join it
         self._max_held = format.size(options.max_held_audio)
@@ -76,7 +80,7 @@ class Uplink:
             audio = self._format.silence(len(audio))
             filler = True
         level = self._level_of(audio)
-        if self._quiet_from <= level < self._quiet_to and len(self._held) + len(audio) < self._quiet_batch_size:
+        if self._quiet_from <= level < self._quiet_to and len(self._held) + len(audio) < self._full_size:
             self._held += audio
             self._replay.skip(audio)
             return
@@ -117,7 +121,9 @@ class Uplink:
         self._turn_from = None
         self._spares_vad = spare_vad
         self._batch_size = self._format.size(batch) if self._batches else 0
-        self._quiet_batch_size = self._format.size(_QUIET_BATCH) if self._batches and spare_vad else self._batch_size
+        may_be_longer = self._batches and spare_vad
+        self._quiet_batch_size = self._format.size(_QUIET_BATCH) if may_be_longer else self._batch_size
+        self._extra_size = self._format.size(_EXTRA_WHEN_BEHIND) if may_be_longer else 0
         self._held[:] = shorten_pauses(self._replay.audio, self._format, self._levels.threshold)
         self._flush()
 
@@ -198,7 +204,10 @@ class Uplink:
             session.send_audio(audio)
             return
         self._held += audio
-        if not batching or len(self._held) >= (self._quiet_batch_size if quiet else self._batch_size):
+        self._full_size = self._quiet_batch_size if quiet else self._batch_size
+        if self._load.behind:
+            self._full_size += self._extra_size
+        if not batching or len(self._held) >= self._full_size:
             self._flush()
         elif quiet:
             self._quiet_from, self._quiet_to = self._levels.noise_range()
