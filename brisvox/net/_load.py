@@ -21,6 +21,8 @@ class LoopLoad:
         """The loop's thread has lately computed for enough of the time that batching is worth while."""
         self.behind = False
         """A recent round took longer than a frame lasts."""
+        self.lateness = 0.0
+        """While ``behind``, how long the latest long round took. What has arrived may wait that long to be read."""
         self.reading = 0.0
         """The seconds spent so far on what sockets have brought."""
         self.reading_urgent = 0.0
@@ -37,6 +39,7 @@ class LoopLoad:
             cpu = time.thread_time()
             self.busy = (cpu - self._cpu) / (now - self._since) > (_CALM_BELOW if self.busy else _BUSY_ABOVE)
             self.behind = now < self._behind_until
+            self.lateness *= self.behind
             self._since = now
             self._cpu = cpu
 
@@ -47,6 +50,7 @@ class LoopLoad:
         self._longest_round = self.take_longest_round()
         if (now := time.monotonic()) > self._round_began + _FRAME:
             self._behind_until = now + _BEHIND_FOR
+            self.lateness = now - self._round_began
         self._round_began = inf
 
     def take_longest_round(self) -> float:

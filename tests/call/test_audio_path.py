@@ -217,6 +217,21 @@ async def test_a_loop_that_is_behind_leaves_no_gap_even_when_the_callers_frames_
     assert [stretch.gaps for stretch in call.line.stretches] == [[]]
 
 
+@pytest.mark.parametrize(("lateness", "filled"), [(0, True), (0.7, False)])
+async def test_audio_that_waits_for_a_late_loop_is_not_taken_for_a_gap(autojump_clock, lateness, filled):
+    fake = ScriptedProvider()
+    async with calling(fake, caller=ScriptedCaller(noise=0.003)) as call:
+        loop_load().lateness = lateness
+        await call.line.say("Hello")
+        await trio.sleep(0.1)
+        call.line.stall(0.7)
+        await trio.sleep(1)
+        sent = sum(len(received.message) for received in fake.session.audio_received)
+        lasted = trio.current_time() - call.line.started_at
+
+    assert (sent > MULAW.size(lasted + 0.2)) == filled
+
+
 @pytest.mark.parametrize(("frame", "most"), [(0.02, 0.95), (0.1, 0.8), (0.2, 0.8)])
 async def test_a_loop_that_is_behind_sends_longer_batches_and_delays_neither_end_of_a_turn(autojump_clock, frame, most):
     runs = []

@@ -11,6 +11,7 @@ from typing import NoReturn
 from brisvox._alarm import Alarm
 from brisvox._call.audio_in.levels import LevelTracker
 from brisvox.audio import AudioFormat
+from brisvox.net._load import loop_load
 
 _STEP = 0.1
 _JITTER = 0.15  # how late a frame may be before it is missed
@@ -58,7 +59,7 @@ class GapFiller:
         return self._arrived_at + self._format.seconds(self._frame_size) + _JITTER
 
     def _fill(self, now: float) -> float:
-        begins = self._missed_at()
+        begins = self._missed_at() + loop_load().lateness  # audio that we have yet to read is no gap
         if self._levels.loud_at >= self._arrived_at:
             begins += _HELD_UP
         if now < begins:
