@@ -11,7 +11,7 @@ _FULL = 0.65  # of the loop's time, for reading. Timers and the setting up of ca
 # Of that reading, the providers' share when hardly any call is in conversation, and when all are.
 _QUIET, _CONVERSING = 0.1, 0.2
 _LAG = 0.4  # of max_lag, what a full loop may lag on average when all are
-_FULL_WHEN_QUIET = 0.45  # of the loop's time. Those calls will fill it once they talk, though it does not lag yet
+_FULL_WHEN_QUIET = 0.38  # of the loop's time. Those calls will fill it once they talk, though it does not lag yet
 _COST_FADES = 6.0  # seconds. A shared machine's speed changes faster than that
 _CEILING_ABOVE = 1.03  # a call that is closing overlaps the one that replaces it, and for longer in a full loop
 _CEILING_LASTS = 10.0  # the load rises and falls with the turns, and a lull is not room

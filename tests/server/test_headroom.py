@@ -37,8 +37,8 @@ def test_only_lasting_lag_counts_as_overload(lags, room):
 @pytest.mark.parametrize(
     ("lag", "load", "room"),
     [
-        (0.002, {"reading": 0.5}, False),
-        (0.002, {"reading": 0.4}, True),
+        (0.002, {"reading": 0.42}, False),
+        (0.002, {"reading": 0.34}, True),
         (0.002, {"reading": 0.5, "providers": 0.25}, True),
         (0.01, {"reading": 0.75, "providers": 0.25}, True),
         (0.03, {"reading": 0.75, "providers": 0.25}, False),
@@ -53,9 +53,9 @@ def test_calls_that_are_still_quiet_leave_room_for_their_talk(lag, load, room):
 
 def test_a_slow_second_does_not_make_quiet_calls_seem_dear():
     loop = Loop()
-    loop.run([0.002] * 200, reading=0.35)
+    loop.run([0.002] * 200, reading=0.3)
 
-    assert loop.run([0.002] * 20, reading=0.64).has_room(310)
+    assert loop.run([0.002] * 20, reading=0.55).has_room(310)
 
 
 def test_quiet_calls_that_arrive_fast_are_refused_as_soon_as_they_are_too_many():
@@ -63,7 +63,7 @@ def test_quiet_calls_that_arrive_fast_are_refused_as_soon_as_they_are_too_many()
     while loop.run([0.002], calls=calls, reading=calls / 1000).has_room(calls):
         calls += 5
 
-    assert 450 <= calls <= 470
+    assert 380 <= calls <= 400
 
 
 def test_after_a_full_moment_calls_may_come_and_go_but_not_grow_in_number():
