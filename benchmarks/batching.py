@@ -83,7 +83,7 @@ async def _received(clip: Clip, noise: float, busy: bool, messages: Counter) -> 
                 await caller.say(clip)
             await trio.sleep(2.01)
             loop_load().busy = False  # so that both runs deliver the same audio
-            await trio.sleep(FRAME)
+            await trio.sleep(20 * FRAME)  # longer than a batch
     [session] = fake.sessions
     records = session.audio_received
     messages["all", busy] += len(records)
