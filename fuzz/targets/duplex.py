@@ -58,7 +58,7 @@ loud
 
 {"type":"session.started"}
 request
-{"type":"error","error":{"code":"$SECRET","message":"$SECRET","client_event_id":"create"}}
+{"type":"error","error":{"code":"$SECRET","message":"$SECRET","client_event_id":"create1"}}
 request
 {"type":"response.event","event":{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded"}}}}
 close 1011 $SECRET

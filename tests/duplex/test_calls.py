@@ -137,6 +137,21 @@ async def test_a_holding_phrase_that_ends_after_the_result_confirms_nothing(auto
     assert (runs, len(call.report.tools)) == (["tea"], 2)
 
 
+async def test_an_answer_to_what_was_said_while_a_tool_ran_confirms_nothing(autojump_clock):
+    runs = []
+    slow = CallTool("pay", {"item": "tea", "takes": 3})
+    async with calling(fake_live(slow, Empty(), "I am here.", slow, "It is paid."), shop(runs)) as (call, caller):
+        await caller.say("Tea")
+        await trio.sleep(1.5)
+        await caller.say("Hello?", 0.6)
+        assert await caller.hear() == "I am here."
+        await trio.sleep(1)
+        await caller.say("Did that work?")
+        await trio.sleep(8)
+
+    assert (runs, len(call.report.tools), caller.heard[-1]) == (["tea"], 2, "It is paid.")
+
+
 async def test_a_new_session_does_not_repeat_a_side_effect(autojump_clock):
     runs = []
     fake = fake_live(TEA, Say("That is added now", 3), TEA, "It is added.")

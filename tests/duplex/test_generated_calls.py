@@ -44,10 +44,19 @@ def test_generated_calls_keep_every_promise():
         pytest.param(1002883, id="muting a dead session does not forget what it never heard"),
         pytest.param(1003852, id="speech over a clip in an outage is owed an answer"),
         pytest.param(1015642, id="a replayed turn is not waited for afresh"),
+        pytest.param(2009539, id="an answer to a hum during a side effect confirms nothing"),
     ],
 )
 def test_a_call_that_once_broke_a_promise(seed):
     assert judge(run_call(seed)) == []
+
+
+def test_a_request_that_crossed_the_models_own_delegation_does_not_fail_the_next():
+    evidence = run_call(2007709)
+
+    assert evidence.fakes[1].refusals == ["tool_outputs_missing: a tool call has not been answered"]
+    assert "responses_failed" not in evidence.report.counters
+    assert evidence.caller.heard[-1].endswith("sold i2 to you")
 
 
 def confirm_everything(self):

@@ -2,7 +2,8 @@
 
 Say ``book()`` has run. Speech that then plays to its end proves nothing: it may be "One moment", and a model that is
 talked over stops by itself. So a *reply*, which is all that the model says between two turns of the caller's, confirms
-only if the provider finds the backend's answer in its words, and the caller made no sound over any of it.
+only if the provider finds the backend's answer in its words, and the caller made no sound over any of it. Nor may the
+caller have spoken since the delegation began, or its answer may be to that, and say nothing of the result.
 
 Those words may come after the caller has begun again. So the tools learn of a turn, and of the confirmation before it,
 only when that turn leads to a delegation. An "mm-hm" leads to none.
@@ -37,6 +38,7 @@ class Confirmations:
     _confirming: int | None = attrs.field(init=False, default=None)
     _playing: int | None = attrs.field(init=False, default=None)
     _playing_since: float = attrs.field(init=False, default=inf)
+    _delegated_in_turn: int = attrs.field(init=False, default=-1)
     _called_in_turn: int = attrs.field(init=False, default=-1)
     _tools_turn: int = attrs.field(init=False)
 
@@ -56,7 +58,8 @@ class Confirmations:
             self._spoil()
 
     def answer_found(self, response_id: str) -> None:
-        self._confirming = self._replies.get(response_id)
+        reply = self._replies.get(response_id)
+        self._confirming = reply if reply == self._delegated_in_turn else None
 
     def forget_answer(self) -> None:
         """There is a result that it was made without."""
@@ -87,6 +90,10 @@ class Confirmations:
         else:
             self._runner.begin_turn(self._state.turn)
         self._tools_turn = self._state.turn
+
+    def delegated(self) -> None:
+        self.catch_up()
+        self._delegated_in_turn = self._state.turn
 
     def tools_called(self) -> None:
         self._called_in_turn = self._state.turn

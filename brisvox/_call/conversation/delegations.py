@@ -101,7 +101,7 @@ class Delegations:
 
     def _started(self, now: float, *, first: bool) -> None:
         if first:
-            self._confirmations.catch_up()
+            self._confirmations.delegated()
             self._announced = self._spoke_in_turn == self._state.turn
             self._speeches = 0
         self._retry = None

@@ -32,6 +32,7 @@ class Backend:
         self._emit = emit
         self._send = send
         self._asked = False  # its next response is one that we asked for, and has not begun
+        self._creates = 0
         self._calls: dict[str, ToolCall] = {}
         self._text = ""
         self._ended = BoundedDict[str, None](16)
@@ -52,14 +53,15 @@ class Backend:
         self._flush()
 
     def ask(self) -> None:
-        self._send({"type": "response.create", "event_id": outbound.CREATE_ID})
+        self._creates += 1
+        self._send({"type": "response.create", "event_id": f"{outbound.CREATE_ID}{self._creates}"})
         self._emit(signals.DelegationStarted(first=self.phase is Phase.IDLE))
         self.phase = Phase.RUNNING
         self._asked = True
 
-    def refused(self, code: str, retry_after: float | None) -> None:
+    def refused(self, event_id: str, code: str, retry_after: float | None) -> None:
         """A ``response.create`` was. That is no failure if it crossed a delegation of the model's own."""
-        if self._asked:
+        if self._asked and event_id == f"{outbound.CREATE_ID}{self._creates}":
             self._finish(signals.DelegationDone(code, retry_after))
 
     def started(self, response_id: str = "") -> bool:

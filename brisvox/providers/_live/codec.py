@@ -220,8 +220,9 @@ class LiveCodec(Codec):
             if faults.is_transient(error):
                 raise ProviderError(refusal, retry_after=wait or 0.0)
             raise ProviderError(f"{refusal}: check the models, the voice and the tools", permanent=True)
-        if outbound.CREATE_ID in (error.client_event_id, failure.client_event_id):
-            self._backend.refused(code, wait)
+        event_id = error.client_event_id or failure.client_event_id or ""
+        if event_id.startswith(outbound.CREATE_ID):
+            self._backend.refused(event_id, code, wait)
         else:
             self.signals.append(signals.ProviderWarning(code))
 
