@@ -61,18 +61,18 @@ class _Row:
     late: float
     load_cpu: float
     answers: float
-    """As a share of the turns that were spoken."""
+    """As a share of the turns of the calls that are running. Broken audio can split a turn, and draw two."""
     running: int
 
     @property
     def held(self) -> bool:
-        return self.running == self.calls and self.late <= 0.01 and self.answers >= 0.9
+        return self.running == self.calls and self.late <= 0.01 and 0.9 <= self.answers <= 1.05
 
     @property
     def cells(self) -> list:
         verdict = "**invalid**: the load fell behind" if self.load_cpu > _MAX_LOAD_CPU else "yes" if self.held else "no"
         shares = (f"{each:.0%}" for each in (self.cpu, self.late, self.answers, self.load_cpu))
-        return [self.transport, self.calls, f"{1000 * self.cpu / self.calls:.2f}", *shares, verdict]
+        return [self.transport, self.calls, self.running, f"{1000 * self.cpu / self.running:.2f}", *shares, verdict]
 
 
 @asynccontextmanager
@@ -138,7 +138,7 @@ def _measure(transport: str, calls: int, options: Namespace) -> _Row:
 
     before, after = run_on_bench(Setup(serve("openai", *AS_AT_OPENAI, *flags)), options.speech, run)
     seconds, cpu, load, answers, samples, on_time, _ = (end - start for start, end in zip(before, after, strict=True))
-    spoken = calls * seconds / _TURN_SECONDS
+    spoken = after[-1] * seconds / _TURN_SECONDS
     return _Row(
         transport, calls, cpu / seconds, 1 - on_time / samples, load / seconds, answers / spoken, int(after[-1])
     )
@@ -166,10 +166,20 @@ def phones(options: Namespace) -> None:
 
     method = (
         f"`brisvox serve --no-auth` on one core, to OpenAI, for {_TURN_SECONDS:g} s a row, in which each caller "
-        f"speaks once, for {SPEECH:g} s. Calls are *held* if all were admitted, 90% of the turns were answered, and at "
-        f"most 1% of the event loop's samples were over {float(_MAX_LAG) * 1000:g} ms late."
+        f"speaks once, for {SPEECH:g} s. Calls are *held* if all were admitted, 90 to 105% of the turns were answered, "
+        f"and at most 1% of the event loop's samples were over {float(_MAX_LAG) * 1000:g} ms late."
     )
-    columns = "Transport", "Calls", "CPU ms per call-second", "Core", "Late", "Answered", "Load's core", "Held"
+    columns = (
+        "Transport",
+        "Calls",
+        "Admitted",
+        "CPU ms per call-second",
+        "Core",
+        "Late",
+        "Answered",
+        "Load's core",
+        "Held",
+    )
     table("SIP against Twilio", method, columns, measure())
     for transport in "Twilio", "SIP":
         held = [row.calls for row in rows if row.transport == transport and row.held]

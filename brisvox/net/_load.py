@@ -27,6 +27,8 @@ class LoopLoad:
         """The seconds spent so far on what sockets have brought."""
         self.reading_urgent = 0.0
         """The part of those for urgent sockets, which are providers'."""
+        self.pacing = 0.0
+        """The seconds spent so far on sending packets that are each due at their own time, as RTP's are."""
         self._since = time.monotonic()
         self._cpu = time.thread_time()
         self._round_began = inf

@@ -68,7 +68,7 @@ async def watch_lag(admission: Admission, metrics: Metrics, other_loop: Callable
         await other_loop()
         now = trio.current_time()
         lag = max(now - due, load.take_longest_round() / 2)  # on average, a frame waits for half a round
-        admission.note(Sample(now, lag, load.reading, load.reading_urgent))
+        admission.note(Sample(now, lag, load.reading, load.reading_urgent, load.pacing))
         metrics.observe("loop_lag_seconds", lag)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 SAMPLE_EVERY = 0.05
 _SAMPLES = 15
 _FEWEST_CALLS = 32  # with fewer, it is not their number that fills the loop
-_FULL = 0.65  # of the loop's time, for reading. Timers and the setting up of calls need the rest
+_FULL = 0.65  # of the loop's time, for reading and pacing. Timers and the setting up of calls need the rest
 # Of that reading, the providers' share when hardly any call is in conversation, and when all are.
 _QUIET, _CONVERSING = 0.1, 0.2
 _LAG = 0.4  # of max_lag, what a full loop may lag on average when all are
@@ -18,12 +18,13 @@ _CEILING_LASTS = 10.0  # the load rises and falls with the turns, and a lull is 
 
 
 class Sample(NamedTuple):
-    """The last two are running totals, in seconds: of handling what all sockets brought, and what providers' did."""
+    """The last three are running totals of seconds: on what all sockets brought, what providers' did, and RTP out."""
 
     at: float
     lag: float
     reading: float
     reading_providers: float
+    pacing: float = 0.0
 
 
 class Headroom:
@@ -62,7 +63,7 @@ class Headroom:
         from_providers = (last.reading_providers - first.reading_providers) / reading
         if from_providers < _QUIET:
             return calls * self._reading > _FULL_WHEN_QUIET * self._call_seconds
-        if reading <= _FULL * (last.at - first.at):
+        if reading + last.pacing - first.pacing <= _FULL * (last.at - first.at):
             return False
         conversing = min(1.0, from_providers / _CONVERSING)
         allowed = self._max_lag * _LAG * conversing

@@ -10,12 +10,14 @@ class Loop:
         self.headroom = Headroom(max_lag=0.05)
         self._last = Sample(0, 0, 0, 0)
 
-    def run(self, lags, *, calls=300, reading=0.0, providers=0.0):
-        """``reading`` is a share of the time, and ``providers`` a share of that."""
+    def run(self, lags, *, calls=300, reading=0.0, providers=0.0, pacing=0.0):
+        """``reading`` and ``pacing`` are shares of the time, and ``providers`` a share of the first."""
         for lag in lags:
             step = SAMPLE_EVERY + lag
-            at, _, read, from_providers = self._last
-            self._last = Sample(at + step, lag, read + step * reading, from_providers + step * reading * providers)
+            at, _, *totals = self._last
+            shares = reading, reading * providers, pacing
+            totals = (total + step * share for total, share in zip(totals, shares, strict=True))
+            self._last = Sample(at + step, lag, *totals)
             self.headroom.note(self._last, calls)
         return self.headroom
 
@@ -49,6 +51,11 @@ def test_only_lasting_lag_counts_as_overload(lags, room):
 )
 def test_calls_that_are_still_quiet_leave_room_for_their_talk(lag, load, room):
     assert Loop().run([lag] * 20, **load).has_room(310) == room
+
+
+@pytest.mark.parametrize(("lag", "room"), [(0.007, True), (0.03, False)])
+def test_sending_rtp_helps_to_fill_the_loop(lag, room):
+    assert Loop().run([lag] * 20, reading=0.55, providers=0.2, pacing=0.25).has_room(310) == room
 
 
 def test_a_slow_second_does_not_make_quiet_calls_seem_dear():

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import trio
 
+from brisvox.net._load import loop_load
 from brisvox.net._poller import watch
 from brisvox.net._resolver import resolve
 from brisvox.transports.sip._connections import Connections
@@ -150,14 +151,17 @@ class _MediaSocket:
 
     async def _read(self, scope: trio.CancelScope, receive: Callable[[bytes, HostPort, float], None]) -> None:
         read = self._udp.recvfrom
+        load = loop_load()
 
         def on_ready(now: float) -> None:
-            try:
-                packet, source = read(_MAX_PACKET)
-            except OSError:
-                return
-            if not self._closed:
-                receive(packet, source[:2], now)
+            # When a round outlasts a packet, one read a round would fall ever further behind.
+            for _ in range(READS_A_ROUND if load.behind else 1):
+                try:
+                    packet, source = read(_MAX_PACKET)
+                except OSError:
+                    return
+                if not self._closed:
+                    receive(packet, source[:2], now)
 
         with self._udp, scope:
             await watch(self._udp, on_ready)

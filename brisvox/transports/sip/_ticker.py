@@ -1,7 +1,10 @@
 """The one timer that sends every call's packets."""
 
+from time import monotonic
+
 import trio
 
+from brisvox.net._load import loop_load
 from brisvox.transports.sip._leg import Leg
 from brisvox.transports.sip._media import Media
 from brisvox.transports.sip._rtp_out import TICK
@@ -30,12 +33,15 @@ class Ticker:
         self._calls.pop(leg, None)
 
     async def _run(self) -> None:
+        load = loop_load()
         due = trio.current_time()
         while self._calls:
             now = trio.current_time()
             missed = max(0, int((now - due) / TICK) - _MAX_BEHIND)
+            began = monotonic()
             for media in list(self._calls.values()):
                 media.tick(now, missed)
+            load.pacing += monotonic() - began
             due += (1 + missed) * TICK
             await trio.sleep_until(due)
         self._running = False
