@@ -17,6 +17,10 @@ def start(nursery):
     return alarm, rang
 
 
+def timers():
+    return sum(type(each) is Timer for each in gc.get_objects())
+
+
 def system_tasks():
     return {task for nursery in trio.lowlevel.current_root_task().child_nurseries for task in nursery.child_tasks}
 
@@ -45,9 +49,10 @@ async def test_an_alarm_that_is_brought_forward_again_and_again_holds_no_more_me
     async with trio.open_nursery() as nursery:
         alarm, rang = start(nursery)
         await trio.sleep(1)
+        before = timers()
         for due in range(5000, 9, -1):
             alarm.move_to(due)
-        assert sum(type(each) is Timer for each in gc.get_objects()) < 100
+        assert timers() - before < 10
         await trio.sleep(6000)
         nursery.cancel_scope.cancel()
 
