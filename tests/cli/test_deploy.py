@@ -1,5 +1,6 @@
 """Rolling restarts behind HAProxy, a killed worker, and overload."""
 
+import gc
 import os
 import re
 import shutil
@@ -27,6 +28,14 @@ pytestmark = pytest.mark.slow
 
 ANSWER = "Here is a whole answer"
 DEPLOY = Path(__file__).parents[2] / "docs/deploy.md"
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """The callers play in this process. A pause to go through the whole test suite's objects would be a gap."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def provider():
