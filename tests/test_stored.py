@@ -148,6 +148,16 @@ def test_whatever_is_saved_opens(data):
     assert dump_report(load_report(saved.encode())) == saved
 
 
+@pytest.mark.parametrize("count", [2**63, 10**400], ids=["past 64 bits", "past any float"])
+def test_a_count_that_opens_can_be_saved_again(count):
+    stored = json.loads(dump_report(load_report(REPORT_V1)))
+    stored["usage_by_model"] = {"m": {"cached_audio": count}}
+
+    report = load_report(dump_report(load_report(json.dumps(stored))))
+
+    assert report.usage_by_model["m"].cached_audio == count
+
+
 @pytest.mark.slow
 def test_a_report_of_any_size_opens():
     report = attrs.evolve(load_report(REPORT_V1), transcript=(ToolUse("look", "{}", "x" * 65_536),) * 1100)

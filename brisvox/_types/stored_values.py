@@ -100,6 +100,8 @@ def _scalar(value: Any, hint: Any) -> Any:
         return datetime.isoformat(value)
     if hint is bool:
         return bool([False, True].index(value or False))  # "false" must not become true
+    if hint is int and isinstance(value, int):
+        return int(value)  # it may be too large for a float
     if hint in (int, float):
         finite = value is not None and math.isfinite(float(value))
         return hint(value if finite else 0)
