@@ -42,6 +42,7 @@ class ServerThread(Generic[Shared, Kind]):
             raise ConfigError("this needs an asyncio event loop: on Trio, use brisvox.serve(app)") from None
         self._app = app
         self._open_server = open_server
+        self._thread = threading.Thread(target=self._run, name="brisvox", daemon=True)
         self._scope = trio.CancelScope()
         self._leave = trio.Event()
         self._has_token = threading.Event()
@@ -53,7 +54,7 @@ class ServerThread(Generic[Shared, Kind]):
     @asynccontextmanager
     async def started(self) -> AsyncIterator[None]:
         """Leaving drains, or stops after an exception. Each cancellation of that hurries it one step."""
-        threading.Thread(target=self._run, name="brisvox", daemon=True).start()
+        self._thread.start()
         self._has_token.wait()
         steps = [self._cancel]
         try:
@@ -83,6 +84,7 @@ class ServerThread(Generic[Shared, Kind]):
         """Once the server has stopped, leave the app's lifespan and end the thread."""
         self._in_trio(self._leave.set)
         await self._finished.wait()
+        self._thread.join(1)  # all that it has left to do is return
 
     async def _wind_down(self, steps: list[Callable[[], None]]) -> None:
         steps[0]()

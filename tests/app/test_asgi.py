@@ -346,6 +346,19 @@ def test_leaving_serving_drains_but_an_exception_says_goodbye(error, reason):
     assert "brisvox" not in [thread.name for thread in threading.enumerate()]
 
 
+def test_leaving_serving_waits_for_a_thread_that_is_slow_to_end(monkeypatch):
+    run = threading.Thread.run
+    monkeypatch.setattr(threading.Thread, "run", lambda self: (run(self), time.sleep(0.1)))
+
+    async def main():
+        async with make_app([])[0].serving(port=0, **OPEN):
+            pass
+
+    asyncio.run(main())
+
+    assert "brisvox" not in [thread.name for thread in threading.enumerate()]
+
+
 def test_a_failure_to_start_is_raised_in_the_host_and_a_slow_start_can_be_cancelled():
     steps = []
 
