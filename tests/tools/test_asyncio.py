@@ -10,6 +10,7 @@ import trio
 
 from brisvox import Agent, CallOptions, ConfigError, ToolContext, ToolError, ToolLimits, tool
 from brisvox._user_code import bridge
+from brisvox._user_code.mock_time import Errand
 from brisvox.testing import CallTool, ScriptedProvider, ScriptedVoice, speak
 from tests.call.kit import ask, calling, until
 
@@ -87,13 +88,15 @@ async def test_a_barge_in_cancels_only_a_read_only_tool_and_its_clean_up_may_awa
 async def test_a_timeout_in_asyncio_stops_the_clip_that_it_was_awaiting(autojump_clock):
     async def work(ctx: ToolContext) -> str:
         playing = asyncio.create_task(ctx.play(speak("x" * 900)))
-        await asyncio.sleep(0)
+        await asyncio.sleep(0.1)
         playing.cancel()
         await asyncio.wait([playing])
         return "gave up"
 
     async with calling(*using(work)) as call:
-        await call.line.say("Go")
+        with Errand():  # real time: a mock clock would skip the whole clip before asyncio's timer is due
+            call.line.type("Go")
+            await until(lambda: call.report.tools)
         await trio.sleep(3)
 
     assert "".join(call.line.heard).lstrip("x") == "Done."
