@@ -129,9 +129,10 @@ snd_path {folder}
 {config}
 """)
     phone = Baresip(folder, port)
-    async with trio.open_nursery() as nursery, running(folder, "baresip", "-4", "-f", folder):
+    async with running(folder, "baresip", "-4", "-f", folder):
         await eventually(lambda: _is_listening(control))
-        async with await trio.open_tcp_stream(LOOPBACK, control) as phone.control:
+        # The reader ends before its socket closes: one that an event has just woken reads, cancelled or not.
+        async with await trio.open_tcp_stream(LOOPBACK, control) as phone.control, trio.open_nursery() as nursery:
             nursery.start_soon(phone.read_events)
             yield phone
             nursery.cancel_scope.cancel()
