@@ -1,6 +1,7 @@
 """Measure Brisvox against stand-ins on loopback, and print the figures as Markdown. Needs Linux."""
 
 import argparse
+import compileall
 import os
 import platform
 import resource
@@ -22,7 +23,7 @@ from benchmarks import (
     tool_kinds,
     voicemail,
 )
-from benchmarks.process import PINNED, EngineError
+from benchmarks.process import PINNED, ROOT, EngineError
 
 # Each benchmark is a function of the options, whose name and docstring are those of its command. Beside it is the
 # function that adds those options, if it has any.
@@ -71,6 +72,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 def main() -> None:
     options = parse(sys.argv[1:])
     _prepare_process()
+    # pip has compiled the other engine. With PYTHONDONTWRITEBYTECODE set, a checkout would be compiled at every start.
+    compileall.compile_dir(getattr(options, "checkout", ROOT) / "brisvox", quiet=1)
     pinning = "the engine and the load each pinned to one" if PINNED else "nothing pinned"
     print(f"Python {platform.python_version()}; {_processor()}, {os.cpu_count()} cores, {pinning}.", flush=True)
     try:
