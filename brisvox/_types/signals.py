@@ -39,6 +39,17 @@ class CallerText:
 
 
 @attrs.define
+class CallerTextInDoubt:
+    """For a service whose transcripts have no ids: words that came during the next turn, while this one has none.
+
+    They count as this turn's only if the session ends before the next turn is committed.
+    """
+
+    item_id: str
+    text: str
+
+
+@attrs.define
 class ResponseStarted:
     """``request_id`` is that of our ``RequestResponse``, or None if the service began by itself."""
 
@@ -205,6 +216,7 @@ Signal = (
     | SpeechStopped
     | TurnCommitted
     | CallerText
+    | CallerTextInDoubt
     | ResponseStarted
     | RequestRefused
     | AgentAudio

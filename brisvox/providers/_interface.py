@@ -29,6 +29,7 @@ from brisvox._types.signals import (
     AgentText as AgentText,
     AgentTextTimed as AgentTextTimed,
     CallerText as CallerText,
+    CallerTextInDoubt as CallerTextInDoubt,
     DelegationCalled as DelegationCalled,
     DelegationDone as DelegationDone,
     DelegationSpoken as DelegationSpoken,

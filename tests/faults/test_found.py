@@ -625,3 +625,56 @@ def test_a_greeting_of_one_word_that_a_cough_cuts_on_a_slow_line_is_said_again()
     call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(words=1),), playout_delay=0.2), HOST)
 
     assert call.utterances["A"].played == "A0"
+
+
+def test_what_a_cough_cut_does_not_go_on_once_a_muted_caller_has_typed():
+    actions = "drop", "drop", "cough", "mute", "stall", "play"
+    steps = (*map(Step, actions), Step("hang_up", after="response"), Step("type"))
+
+    call = check_scenario(Scenario(turns="manual", steps=steps, answers=(Answer(),) * 3), QUIET)
+
+    assert call.utterances["A"].runs == 1
+
+
+def test_late_marks_do_not_put_off_the_waiting_sound_after_an_answer_is_cleared():
+    steps = (*[Step("speak")] * 6, Step("type"), Step("press"), Step("late_marks"), Step("play", size=2.5))
+    again = Answer(words=0, uses=(Use("book", {"guests": 0}),))
+    slow = Answer(words=0, uses=(Use("book", {"guests": 1}, takes=6.0),), delay=0.5)
+    hangs = Answer(words=0, uses=again.uses, end="hangs")
+    answers = (Answer(), again, slow, Answer(), again, again, hangs)
+
+    call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers, playout_delay=0.2), QUIET)
+
+    assert call.caller.sounds[0].start - call.caller.clears[-1] < 1.8
+
+
+def test_the_wait_after_words_that_were_taken_for_a_sound_counts_when_the_caller_tries_again():
+    steps = (Step("speak"), Step("go_deaf", after="response", size=4.0), Step("speak", after="response"), Step("speak"))
+    answers = (Answer(words=0), Answer(), Answer())
+
+    call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers, transcript_delay=0.2), QUIET)
+
+    assert call.caller.sounds[0].start - call.turns[2].end < 1.6
+
+
+def test_a_stalled_cough_that_runs_into_speech_cuts_an_answer_once():
+    steps = (Step("drop"), Step("cough"), *[Step("speak")] * 4, Step("reply"), Step("stall"))
+    answers = (Answer(end="failed"), Answer(), Answer())
+
+    call = check_scenario(Scenario(steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
+
+    assert call.utterances["A"].runs == 1
+
+
+@pytest.mark.parametrize("turns", ["manual", "server"])
+@pytest.mark.parametrize("loss", ["drop", "go_away"])
+def test_a_late_transcript_is_remembered_when_the_session_ends_during_the_next_turn(turns, loss):
+    steps = (Step("speak"), Step("speak", after="response", size=4.0), Step(loss, wait=1.2))
+    answers = (Answer(words=8, speed=1000.0), Answer(), Answer())
+
+    call = check_scenario(
+        Scenario(services=GEMINI, turns=turns, steps=steps, answers=answers, transcript_delay=0.6), QUIET
+    )
+
+    assert call.wires[-1].caller_text.count("a") == len(call.turns[0].text)
+    assert call.report.transcript[0].text == call.turns[0].text

@@ -54,6 +54,7 @@ class CallerTurns:
         self._last_stop = 0  # a position in the replay buffer
         # What a lost session had made of the turn that is being replayed, until the history has words from this one.
         self._replayed_text = ""
+        self._in_doubt: tuple[_SpokenTurn, str] | None = None
         # Numbers in the history:
         self.latest = -1
         self.latest_with_words = -1
@@ -89,6 +90,7 @@ class CallerTurns:
             self.stopped(self._replay.end)
         turn = next(turn for turn in self._open if not turn.committed)
         turn.commit()
+        self._in_doubt = None
         self._by_item[item_id] = turn
         return True
 
@@ -110,6 +112,10 @@ class CallerTurns:
             self._history.drop(turn.entry)
             return Content.ONLY_SOUND
         return Content.UNKNOWN
+
+    def may_have_said(self, item_id: str, text: str) -> None:
+        if (turn := self._by_item.get(item_id)) is not None:
+            self._in_doubt = turn, text[:_MAX_TEXT]
 
     def answer_began(self) -> None:
         """Close the turns that have words, even if their transcripts are not final."""
@@ -150,6 +156,7 @@ class CallerTurns:
 
     def session_lost(self) -> None:
         """If it answered a replayed turn and never transcribed it, an earlier session's transcript is all there is."""
+        self._keep_words_in_doubt()
         turn = next(iter(self._by_item.values()), None)
         if self._replayed_text and turn is not None and turn not in self._open:
             turn.revise(self._replayed_text)
@@ -171,6 +178,14 @@ class CallerTurns:
         self.close_all()
         self.session_lost()
         self._replay.forget(self._replay.end)
+
+    def _keep_words_in_doubt(self) -> None:
+        """A closed turn will not be heard again, so these words could be lost. To have them twice is less harm."""
+        if self._in_doubt is not None:
+            turn, text = self._in_doubt
+            self._in_doubt = None
+            if turn not in self._open and turn.revise(text):
+                self._close(turn)
 
     def _close(self, turn: _SpokenTurn) -> None:
         """Put a turn in the history, or correct it there."""

@@ -24,7 +24,7 @@ class _Point(NamedTuple):
 class Playout:
     __slots__ = (
         "_certain", "_held_at", "_marks", "_marks_made", "_runs", "_speech_ends_at", "audible_since", "audible_until",
-        "delay", "dry_at", "sent",
+        "cleared_at", "delay", "dry_at", "sent",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -36,6 +36,8 @@ class Playout:
         """The same for speech alone, or when it was cut off. A scrap that ends a stalled answer does not count."""
         self.audible_since = inf
         """When the latest stretch of speech without a gap began."""
+        self.cleared_at = inf
+        """When the far end dropped its speech, if none has been sent since."""
         self._speech_ends_at = -inf
         self._runs = deque[_Point](maxlen=256)  # where each stretch without a gap begins
         self._marks = BoundedDict[str, _Point](256)
@@ -55,6 +57,7 @@ class Playout:
             self._runs.append(_Point(self.sent, start))
             self.audible_since = start
         self.sent += seconds
+        self.cleared_at = inf
         if seconds >= _SCRAP or start <= self.audible_until:
             self.audible_until = start + seconds
         self.dry_at = self._speech_ends_at = start + seconds
@@ -129,6 +132,7 @@ class Playout:
         self._marks.clear()
         self._runs.clear()
         self._certain = self.sent
+        self.cleared_at = min(self.cleared_at, now)
         self.audible_until = min(self.audible_until, now)
         self._speech_ends_at = min(self._speech_ends_at, now)
         self.dry_at = -inf

@@ -121,7 +121,7 @@ class Pump:
     @property
     def speech_ends_at(self) -> float:
         """When the speech sent so far will have played, or when it stopped."""
-        return self._playout.audible_until + self._likely_delay
+        return min(self._playout.audible_until + self._likely_delay, self._playout.cleared_at)
 
     @property
     def sound_ends_at(self) -> float:

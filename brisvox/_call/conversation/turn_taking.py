@@ -25,7 +25,7 @@ from brisvox._call.shared.current_session import CurrentSession
 from brisvox._call.shared.reporter import Reporter
 from brisvox._types.events import CallerStarted, CallerStopped
 from brisvox._types.provider import ProviderCapabilities, Session
-from brisvox._types.signals import CallerText, Delegation, ResponseDone, ResponseStarted
+from brisvox._types.signals import CallerText, CallerTextInDoubt, Delegation, ResponseDone, ResponseStarted
 
 _LONGEST_TURN = 30.0
 _TURN_END_MARGIN = 1.25  # of the response timeout; a semantic VAD waits long
@@ -115,6 +115,9 @@ class TurnTaking:
         if self._responses.speaking:
             self._caller_turns.answer_began()
 
+    def transcribed_in_doubt(self, signal: CallerTextInDoubt) -> None:
+        self._caller_turns.may_have_said(signal.item_id, signal.text)
+
     def response_started(self, signal: ResponseStarted, now: float) -> None:
         self._policy.response_started(signal, now)
 
@@ -139,6 +142,7 @@ class TurnTaking:
         """A turn in writing interrupts as speech would. While the caller is muted, it is held."""
         self._presence.confirm()
         self._reporter.add_typed_turn()
+        self._false_interruptions.forget()
         held = self._activity.muted
         if not held:
             self.interrupt_without_speech(now)

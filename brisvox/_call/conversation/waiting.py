@@ -52,6 +52,8 @@ class WaitingSound:
     """When a wait last became long enough to notice."""
     _waits: int = attrs.field(init=False, default=0)
     """How many have, since the agent last spoke. Once the sound has been sent, they count as one."""
+    _wait_counts_until: float = attrs.field(init=False, default=-inf)
+    """A turn that was taken for a sound may have had words, so its wait counts if the caller soon tries again."""
 
     def play(self, now: float) -> bool:
         """A rule. Returns whether it did anything."""
@@ -60,10 +62,15 @@ class WaitingSound:
             self._speech.stop_sound()
         waiting = self._waiting()
         if waiting is None or not (self._hold or self._is_owed()):
+            if self._waits and self._speech.ends_at < self._state.spoke_until:
+                self._wait_counts_until = self._state.spoke_until + _FOUND_DEAD
             self._owed_since = inf
             self._waits = 0
             self._speech.stop_sound()
             return False
+        if now < self._wait_counts_until:
+            self._waits = 1
+        self._wait_counts_until = -inf
         self._owed_since = min(self._owed_since, self._waiting_since(now))
         if self._speech.ends_at > self._noticed_at and self._speech.lasted(now) >= _A_WORD:
             self._waits = 0

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from brisvox._types.signals import CallerText, Signal, SpeechStarted, SpeechStopped, TurnCommitted
+from brisvox._types.signals import CallerText, CallerTextInDoubt, Signal, SpeechStarted, SpeechStopped, TurnCommitted
 from brisvox.providers._gemini.state import Boundaries, CallerEvent, CallerState, Speech, Transcript
 
 MAX_TEXT = 16_000
@@ -22,6 +22,7 @@ class CallerTracker:
         self._state = CallerState(Boundaries.INFERRED if server_vad else Boundaries.REPORTED)
         self._turns = 0
         self._text = ""
+        self._latest_lacks_text = False
 
     @property
     def boundaries_reported(self) -> bool:
@@ -73,6 +74,7 @@ class CallerTracker:
         if self._state.transcript is not Transcript.WAITING:
             self.finish_transcript()
             self._state.apply(CallerEvent.TRANSCRIPT_CLOSED)
+            self._latest_lacks_text = not self._text.strip()
             self._text = ""
 
     @property
@@ -89,5 +91,9 @@ class CallerTracker:
     def _report_text(self) -> None:
         transcript = self._state.transcript
         text = self._text.strip()
-        if text and self._transcribes and transcript is not Transcript.WAITING:
+        if not (text and self._transcribes):
+            return
+        if transcript is not Transcript.WAITING:
             self._outbox.append(CallerText(self._item_id, text, final=transcript is Transcript.FINAL))
+        elif self._latest_lacks_text:
+            self._outbox.append(CallerTextInDoubt(self._item_id, text))

@@ -189,7 +189,9 @@ class Evidence:
         unseen = (each.end for each in self.wordless if not any(wire.shows_barge_ins(each) for wire in self.wires))
         cuts = [*self.interruptions, *(() if self.scenario.clear else unseen)]
         # A cough that a stalled line brings all at once is over as it begins, and the answer goes on with no pause.
-        stall_ends = [self.unstalled(each.start) for each in self.coughs if self.unstalled(each.start) >= each.end]
+        # One that runs into speech is not over.
+        alone = (each for each in self.coughs if all(abs(turn.start - each.end) > FRAME for turn in self.turns))
+        stall_ends = [self.unstalled(each.start) for each in alone if self.unstalled(each.start) >= each.end]
         seams = [] if self.scenario.clear else [end + UNCLEARABLE / 2 for end in stall_ends]
         for index, (at, character) in enumerate(self.played):
             began = runs[-1][1][0][0] + 0.01 if runs and self.scenario.clear else -inf  # an earlier clear cut another
