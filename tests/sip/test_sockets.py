@@ -178,7 +178,20 @@ async def test_with_worker_processes_repeats_and_cancels_reach_the_call_and_one_
     def ids(status):
         return {each["Call-ID"] for each in seen if each.status == status}
 
+    async def send_thrice(method, status):
+        for call_id in [*calls] * 3:
+            await peer.sendto(request(method, call_id), sockets.udp.getsockname())
+        await receive_until(lambda: ids(status) == calls)
+
+    async def collect(child, output):
+        async for data in child.stdout:
+            output += data
+
+    def rung():
+        return b" ".join(outputs).decode().split()
+
     seen, children, calls = [], [], {f"call-{number}" for number in range(12)}
+    outputs = bytearray(), bytearray()
     with open_sip_sockets(SERVER) as sockets, open_workers(2) as workers, trio.socket.socket(type=2) as peer:
         await peer.bind((LOOPBACK, 0))
         try:
@@ -187,18 +200,21 @@ async def test_with_worker_processes_repeats_and_cancels_reach_the_call_and_one_
                 command = [sys.executable, "-c", _WORKER, *map(str, [worker.index, peer.getsockname()[1], *inherited])]
                 children.append(await trio.lowlevel.open_process(command, pass_fds=inherited, stdout=subprocess.PIPE))
             with trio.fail_after(30):
-                for method, status in ("INVITE", 180), ("CANCEL", 487):
-                    for call_id in [*calls] * 3:
-                        await peer.sendto(request(method, call_id), sockets.udp.getsockname())
-                    await receive_until(lambda status=status: ids(status) == calls)
-                await receive_until(lambda: any(each.method == "REGISTER" for each in seen))
-                rung = [(await child.stdout.receive_some()).decode().split() for child in children]
+                async with trio.open_nursery() as nursery:
+                    for child, output in zip(children, outputs, strict=True):
+                        nursery.start_soon(collect, child, output)
+                    await send_thrice("INVITE", 180)
+                    await until(lambda: len(rung()) >= len(calls))  # a handler may start after its call's last response
+                    await send_thrice("CANCEL", 487)
+                    await receive_until(lambda: any(each.method == "REGISTER" for each in seen))
+                    for child in children:
+                        child.kill()
         finally:
             for child in children:
                 child.kill()
                 await child.wait()
                 await child.stdout.aclose()
 
-    assert sorted(rung[0] + rung[1]) == sorted(calls)
+    assert sorted(rung()) == sorted(calls)
     assert not ids(481)
     assert {each["To"].split("@")[0] for each in seen if each.method == "REGISTER"} == {"<sip:w0"}
