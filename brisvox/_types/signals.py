@@ -42,7 +42,7 @@ class CallerText:
 class CallerTextInDoubt:
     """For a service whose transcripts have no ids: words that came during the next turn, while this one has none.
 
-    They count as this turn's only if the session ends before the next turn is committed.
+    They count as this turn's only if the session ends before the next turn is answered or its text is final.
     """
 
     item_id: str

@@ -678,3 +678,35 @@ def test_a_late_transcript_is_remembered_when_the_session_ends_during_the_next_t
 
     assert call.wires[-1].caller_text.count("a") == len(call.turns[0].text)
     assert call.report.transcript[0].text == call.turns[0].text
+
+
+@pytest.mark.parametrize("turns", ["manual", "server"])
+@pytest.mark.parametrize("ending", [(), (Step("hang_up", wait=0.01),)], ids=["goes on", "hangs up"])
+def test_a_late_transcript_is_remembered_when_the_session_ends_before_the_next_turn_is_answered(turns, ending):
+    steps = (Step("speak"), Step("speak", after="response", size=1.0), Step("drop", wait=2.2), *ending)
+    answers = (Answer(words=8, speed=1000.0), Answer(delay=2.0), Answer())
+
+    call = check_scenario(
+        Scenario(services=GEMINI, turns=turns, steps=steps, answers=answers, transcript_delay=0.6), QUIET
+    )
+
+    assert call.report.transcript[0].text == call.turns[0].text
+    assert ending or call.wires[-1].caller_text.count("a") == len(call.turns[0].text)
+
+
+def test_words_that_come_with_their_turns_end_are_not_taken_for_an_earlier_cough():
+    limit = Step("rate_limit", after="response", size=4.0)
+    steps = (Step("cough"), limit, Step("speak", after="response"), Step("speak"))
+
+    call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=(Answer(),) * 3), QUIET)
+
+    assert call.wires[-1].caller_text.count("a") == len(call.turns[0].text)
+
+
+def test_an_answer_plays_on_until_the_provider_reports_a_stalled_cough():
+    steps = tuple(map(Step, ("drop", "drop", "type", "cough", "stall")))
+    answers = (Answer(end="failed"), Answer(), Answer())
+
+    call = check_scenario(Scenario(steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
+
+    assert call.utterances["A"].first_run == "A0 A1"

@@ -5,6 +5,7 @@ import enum
 import attrs
 
 from brisvox._call.audio_in.replay import ReplayBuffer
+from brisvox._call.audio_in.words_in_doubt import WordsInDoubt
 from brisvox._call.shared.history import History
 from brisvox._call.shared.reporter import Reporter
 from brisvox._containers import BoundedDict
@@ -28,18 +29,25 @@ class _SpokenTurn:
     at: float
     audio_from: int
     """Its position in the replay buffer."""
-    committed: bool = False
-    """The provider has given it a place in the conversation."""
+    committed_at: float | None = None
+    """When the provider gave it a place in the conversation."""
     text: str = ""
 
-    def commit(self) -> None:
-        self.committed = True
+    @property
+    def committed(self) -> bool:
+        return self.committed_at is not None
+
+    def commit(self, now: float) -> None:
+        self.committed_at = now
 
     def revise(self, text: str) -> bool:
         """Returns whether the text changed. An empty transcript does not erase an earlier one."""
         changed = bool(text) and text != self.text
         self.text = text or self.text
         return changed
+
+    def give_up(self, opening: str) -> None:
+        self.text = self.text.removeprefix(opening).lstrip()
 
 
 class CallerTurns:
@@ -54,7 +62,7 @@ class CallerTurns:
         self._last_stop = 0  # a position in the replay buffer
         # What a lost session had made of the turn that is being replayed, until the history has words from this one.
         self._replayed_text = ""
-        self._in_doubt: tuple[_SpokenTurn, str] | None = None
+        self._in_doubt: tuple[_SpokenTurn, WordsInDoubt] | None = None
         # Numbers in the history:
         self.latest = -1
         self.latest_with_words = -1
@@ -89,8 +97,9 @@ class CallerTurns:
             self.started(now)
             self.stopped(self._replay.end)
         turn = next(turn for turn in self._open if not turn.committed)
-        turn.commit()
-        self._in_doubt = None
+        turn.commit(now)
+        if self._in_doubt is not None:
+            self._in_doubt[1].turn_ended(now)
         self._by_item[item_id] = turn
         return True
 
@@ -113,9 +122,12 @@ class CallerTurns:
             return Content.ONLY_SOUND
         return Content.UNKNOWN
 
-    def may_have_said(self, item_id: str, text: str) -> None:
-        if (turn := self._by_item.get(item_id)) is not None:
-            self._in_doubt = turn, text[:_MAX_TEXT]
+    def may_have_said(self, item_id: str, text: str, now: float) -> None:
+        if (turn := self._by_item.get(item_id)) is None or turn.committed_at is None:
+            return
+        if self._in_doubt is None or self._in_doubt[0] is not turn:
+            self._in_doubt = turn, WordsInDoubt(turn.committed_at)
+        self._in_doubt[1].grew(text[:_MAX_TEXT], now)
 
     def answer_began(self) -> None:
         """Close the turns that have words, even if their transcripts are not final."""
@@ -181,11 +193,14 @@ class CallerTurns:
 
     def _keep_words_in_doubt(self) -> None:
         """A closed turn will not be heard again, so these words could be lost. To have them twice is less harm."""
-        if self._in_doubt is not None:
-            turn, text = self._in_doubt
-            self._in_doubt = None
-            if turn not in self._open and turn.revise(text):
-                self._close(turn)
+        if self._in_doubt is None:
+            return
+        turn, words = self._in_doubt
+        self._in_doubt = None
+        if turn not in self._open and turn.revise(words.text):
+            self._close(turn)
+            for later in self._open:
+                later.give_up(words.text)
 
     def _close(self, turn: _SpokenTurn) -> None:
         """Put a turn in the history, or correct it there."""
@@ -200,4 +215,5 @@ class CallerTurns:
         self._history.put(turn.entry, CallerTurn(turn.text, turn.at))
         if turn.text:
             self._replayed_text = ""
+            self._in_doubt = None  # such words are part of this turn's
             self._reporter.emit(CallerSaid(turn.text, turn.entry))

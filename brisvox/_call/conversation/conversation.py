@@ -299,7 +299,7 @@ class Conversation:
                 self._turns.transcribed(signal, now)
                 self._false_interruptions.resume(now)  # at once: the model's answer to the sound may be in this read
             case signals.CallerTextInDoubt():
-                self._turns.transcribed_in_doubt(signal)
+                self._turns.transcribed_in_doubt(signal, now)
             case signals.ResponseStarted():
                 self._turns.response_started(signal, now)
                 self._hearing.response_started(now)

@@ -115,8 +115,8 @@ class TurnTaking:
         if self._responses.speaking:
             self._caller_turns.answer_began()
 
-    def transcribed_in_doubt(self, signal: CallerTextInDoubt) -> None:
-        self._caller_turns.may_have_said(signal.item_id, signal.text)
+    def transcribed_in_doubt(self, signal: CallerTextInDoubt, now: float) -> None:
+        self._caller_turns.may_have_said(signal.item_id, signal.text, now)
 
     def response_started(self, signal: ResponseStarted, now: float) -> None:
         self._policy.response_started(signal, now)

@@ -192,7 +192,9 @@ class Evidence:
         # One that runs into speech is not over.
         alone = (each for each in self.coughs if all(abs(turn.start - each.end) > FRAME for turn in self.turns))
         stall_ends = [self.unstalled(each.start) for each in alone if self.unstalled(each.start) >= each.end]
-        seams = [] if self.scenario.clear else [end + UNCLEARABLE / 2 for end in stall_ends]
+        trip = self.scenario.latency + FRAME
+        noticed = (next((at for at in self.interruptions if end <= at <= end + trip), end) for end in stall_ends)
+        seams = [] if self.scenario.clear else [at + UNCLEARABLE / 2 for at in noticed]
         for index, (at, character) in enumerate(self.played):
             began = runs[-1][1][0][0] + 0.01 if runs and self.scenario.clear else -inf  # an earlier clear cut another
             stopped = at - previous > 0.25 and any(max(began, previous - self.too_much) <= cut <= at for cut in cuts)

@@ -105,7 +105,7 @@ class Wire:
 
     @property
     def placed_transcripts(self) -> list[Told]:
-        """Gemini's have no ids. One that comes once the next turn has begun passes for that turn's own, which is
+        """Gemini's have no ids. One that comes as the next turn ends, or later, passes for that turn's own, which is
         given up for its audio if the session is lost before that turn is answered.
         """
         if self.can_truncate:
@@ -119,7 +119,8 @@ class Wire:
         def is_placed(number: int, at: float) -> bool:
             begun = [turn for turn in turns if turn[0] <= at]
             _, commit = max(begun, default=(-inf, -inf))
-            return (at >= commit and len(begun) <= number) or commit <= answered
+            in_time = len(begun) <= number if at >= commit else len(begun) == number + 1 and at < commit - 0.11
+            return in_time or commit <= answered
 
         return [told for number, told in enumerate(self.transcripts, 1) if is_placed(number, told.at)]
 
