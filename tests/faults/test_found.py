@@ -710,3 +710,23 @@ def test_an_answer_plays_on_until_the_provider_reports_a_stalled_cough():
     call = check_scenario(Scenario(steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
 
     assert call.utterances["A"].first_run == "A0 A1"
+
+
+def test_a_stalled_cough_that_no_session_reports_does_not_cut_an_answer():
+    steps = tuple(map(Step, ("drop", "drop", "drop", "cough", "stall", "transfer_fails")))
+    answers = (Answer(end="failed"), Answer(), Answer())
+
+    call = check_scenario(Scenario(steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
+
+    assert call.utterances["A"].first_run == "A0 A1"
+
+
+@pytest.mark.parametrize("deaf_for", [1.5, 4.0], ids=["slow answer", "still deaf"])
+def test_the_waiting_sound_comes_soon_when_a_long_wait_and_a_lost_session_followed_words_taken_for_a_sound(deaf_for):
+    deaf = Step("go_deaf", after="response", size=deaf_for)
+    steps = (Step("speak"), Step("speak"), deaf, Step("drop", after="response"), Step("speak", wait=1.3))
+    answers = (Answer(words=0), Answer(delay=2.0), Answer())
+
+    call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers, transcript_delay=1.0), QUIET)
+
+    assert call.caller.sounds[0].start - call.turns[2].end < 0.6

@@ -52,25 +52,28 @@ class WaitingSound:
     """When a wait last became long enough to notice."""
     _waits: int = attrs.field(init=False, default=0)
     """How many have, since the agent last spoke. Once the sound has been sent, they count as one."""
-    _wait_counts_until: float = attrs.field(init=False, default=-inf)
+    _passed_turn_end: float = attrs.field(init=False, default=-inf)
     """A turn that was taken for a sound may have had words, so its wait counts if the caller soon tries again."""
+    _disconnected_at: float = attrs.field(init=False, default=-inf)
 
     def play(self, now: float) -> bool:
         """A rule. Returns whether it did anything."""
         if self._hold is not self._holds.current:
             self._hold = self._holds.current
             self._speech.stop_sound()
+        if not self._session.connected:
+            self._disconnected_at = now
         waiting = self._waiting()
         if waiting is None or not (self._hold or self._is_owed()):
             if self._waits and self._speech.ends_at < self._state.spoke_until:
-                self._wait_counts_until = self._state.spoke_until + _FOUND_DEAD
+                self._passed_turn_end = self._state.spoke_until
             self._owed_since = inf
             self._waits = 0
             self._speech.stop_sound()
             return False
-        if now < self._wait_counts_until:
-            self._waits = 1
-        self._wait_counts_until = -inf
+        if now < self._passed_turn_end + _FOUND_DEAD:
+            self._waits = self._waits_after_passed_turn(now)
+        self._passed_turn_end = -inf
         self._owed_since = min(self._owed_since, self._waiting_since(now))
         if self._speech.ends_at > self._noticed_at and self._speech.lasted(now) >= _A_WORD:
             self._waits = 0
@@ -107,6 +110,11 @@ class WaitingSound:
         is_lost = self._responses.wanted and not self._session.connected
         is_replayed = not self._state.caller_quiet and self._levels.loud_at < now - _NOTICED
         return spoke_until if was_let_pass and (is_lost or is_replayed) else now
+
+    def _waits_after_passed_turn(self, now: float) -> int:
+        """A long one counts twice if its session has since been lost, or does not report that the caller speaks."""
+        in_trouble = self._disconnected_at > self._passed_turn_end or self._activity.idle
+        return 2 if in_trouble and now > self._passed_turn_end + 2 * _NOTICED else 1
 
     def _is_owed(self) -> bool:
         if self._digits.collecting:  # it is the caller's move, unless they have spoken instead

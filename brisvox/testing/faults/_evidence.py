@@ -193,7 +193,8 @@ class Evidence:
         alone = (each for each in self.coughs if all(abs(turn.start - each.end) > FRAME for turn in self.turns))
         stall_ends = [self.unstalled(each.start) for each in alone if self.unstalled(each.start) >= each.end]
         trip = self.scenario.latency + FRAME
-        noticed = (next((at for at in self.interruptions if end <= at <= end + trip), end) for end in stall_ends)
+        reported = [at for at in self.interruptions if any(end <= at <= end + trip for end in stall_ends)]
+        noticed = stall_ends if self.scenario.turns == "manual" else reported
         seams = [] if self.scenario.clear else [at + UNCLEARABLE / 2 for at in noticed]
         for index, (at, character) in enumerate(self.played):
             began = runs[-1][1][0][0] + 0.01 if runs and self.scenario.clear else -inf  # an earlier clear cut another

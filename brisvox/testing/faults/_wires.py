@@ -105,8 +105,9 @@ class Wire:
 
     @property
     def placed_transcripts(self) -> list[Told]:
-        """Gemini's have no ids. One that comes as the next turn ends, or later, passes for that turn's own, which is
-        given up for its audio if the session is lost before that turn is answered.
+        """Gemini's have no ids. A late one passes for the next turn's own, which is given up for its audio if the
+        session is lost before that turn is answered. Not so if it came before that turn's end, and its own turn
+        has no words.
         """
         if self.can_truncate:
             return self.transcripts
@@ -116,13 +117,17 @@ class Wire:
             (start, min((commit for commit in commits if commit > start), default=inf)) for start in self.speech_starts
         ]
 
-        def is_placed(number: int, at: float) -> bool:
-            begun = [turn for turn in turns if turn[0] <= at]
+        placed = []
+        last_was_late = False
+        for number, told in enumerate(self.transcripts, 1):
+            begun = [turn for turn in turns if turn[0] <= told.at]
             _, commit = max(begun, default=(-inf, -inf))
-            in_time = len(begun) <= number if at >= commit else len(begun) == number + 1 and at < commit - 0.11
-            return in_time or commit <= answered
-
-        return [told for number, told in enumerate(self.transcripts, 1) if is_placed(number, told.at)]
+            late = told.at < commit or len(begun) > number
+            can_be_told_apart = len(begun) == number + 1 and told.at < commit - 0.11 and not last_was_late
+            if not late or can_be_told_apart or commit <= answered:
+                placed.append(told)
+            last_was_late = late
+        return placed
 
     def _signals(self, kind: type) -> Iterator[tuple[float, Any]]:
         return (record for record in self.session.signals if isinstance(record.message, kind))
