@@ -712,11 +712,12 @@ def test_an_answer_plays_on_until_the_provider_reports_a_stalled_cough():
     assert call.utterances["A"].first_run == "A0 A1"
 
 
-def test_a_stalled_cough_that_no_session_reports_does_not_cut_an_answer():
+@pytest.mark.parametrize("turns", ["manual", "server"])
+def test_a_stalled_cough_during_a_transfer_does_not_cut_an_answer(turns):
     steps = tuple(map(Step, ("drop", "drop", "drop", "cough", "stall", "transfer_fails")))
     answers = (Answer(end="failed"), Answer(), Answer())
 
-    call = check_scenario(Scenario(steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
+    call = check_scenario(Scenario(turns=turns, steps=steps, answers=answers, clear=False, latency=0.1), QUIET)
 
     assert call.utterances["A"].first_run == "A0 A1"
 

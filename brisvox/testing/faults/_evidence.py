@@ -139,6 +139,11 @@ class Evidence:
             time = stall.end if stall.start <= time < stall.end else time
         return time
 
+    def muted_by_transfer(self, start: float, end: float) -> bool:
+        """The caller is not listened to from the request until the carrier has answered."""
+        requested = any(at < end for at, _ in self.done("transfer", "transfer_fails"))
+        return requested and all(start < attempt.end for attempt in self.caller.transfers)
+
     def coughed_after(self, time: float) -> bool:
         return any(at >= time for at in [*(cough.end + self.lag for cough in self.wordless), *self.found_wordless])
 
@@ -194,7 +199,8 @@ class Evidence:
         stall_ends = [self.unstalled(each.start) for each in alone if self.unstalled(each.start) >= each.end]
         trip = self.scenario.latency + FRAME
         reported = [at for at in self.interruptions if any(end <= at <= end + trip for end in stall_ends)]
-        noticed = stall_ends if self.scenario.turns == "manual" else reported
+        detected = [end for end in stall_ends if not self.muted_by_transfer(end, end)]
+        noticed = detected if self.scenario.turns == "manual" else reported
         seams = [] if self.scenario.clear else [at + UNCLEARABLE / 2 for at in noticed]
         for index, (at, character) in enumerate(self.played):
             began = runs[-1][1][0][0] + 0.01 if runs and self.scenario.clear else -inf  # an earlier clear cut another

@@ -144,9 +144,8 @@ def _audible(call: Evidence, turn: CallerInput) -> bool:
     """Whether the engine has to notice speech with no help from a session."""
     if call.agent.protect_greeting or not call.agent.interruptible:
         return False
-    for at, _ in call.done("transfer", "transfer_fails")[:1]:  # the caller is muted until the carrier has answered
-        if turn.end + call.lag > at and all(turn.start < attempt.end for attempt in call.caller.transfers):
-            return False
+    if call.muted_by_transfer(turn.start, turn.end + call.lag):
+        return False
     if call.scenario.turns == "manual":
         return True
     playing = [
