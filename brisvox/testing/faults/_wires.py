@@ -122,9 +122,11 @@ class Wire:
         for number, told in enumerate(self.transcripts, 1):
             begun = [turn for turn in turns if turn[0] <= told.at]
             _, commit = max(begun, default=(-inf, -inf))
-            late = told.at < commit or len(begun) > number
+            # A session that reads late learns late that the engine has begun another turn.
+            began_unread = self.impaired_at <= told.at and len(begun) < len(self.manual_turns)
+            late = told.at < commit or len(begun) > number or (began_unread and last_was_late)
             can_be_told_apart = len(begun) == number + 1 and told.at < commit - 0.11 and not last_was_late
-            if not late or can_be_told_apart or commit <= answered:
+            if not late or can_be_told_apart or (commit <= answered and not began_unread):
                 placed.append(told)
             last_was_late = late
         return placed
