@@ -731,3 +731,17 @@ def test_the_waiting_sound_comes_soon_when_a_long_wait_and_a_lost_session_follow
     call = check_scenario(Scenario(services=GEMINI, steps=steps, answers=answers, transcript_delay=1.0), QUIET)
 
     assert call.caller.sounds[0].start - call.turns[2].end < 0.6
+
+
+@pytest.mark.parametrize("turns", ["manual", "server"])
+@pytest.mark.parametrize("late", [2, 3])
+def test_late_transcripts_in_a_row_are_all_remembered(turns, late):
+    steps = (Step("speak"), *[Step("speak", after="response", size=1.5)] * late, Step("drop", wait=1.0))
+    answers = (Answer(words=8, speed=1000.0),) * 4
+
+    call = check_scenario(
+        Scenario(services=GEMINI, turns=turns, steps=steps, answers=answers, transcript_delay=0.6), QUIET
+    )
+
+    told = call.wires[-1].caller_text
+    assert [told.count(turn.text[0]) for turn in call.turns] == [len(turn.text) for turn in call.turns]

@@ -32,6 +32,8 @@ class _SpokenTurn:
     committed_at: float | None = None
     """When the provider gave it a place in the conversation."""
     text: str = ""
+    text_in_doubt: bool = False
+    """All of it may be the late transcript of the turn before, so its own may be still to come."""
 
     @property
     def committed(self) -> bool:
@@ -125,6 +127,8 @@ class CallerTurns:
     def may_have_said(self, item_id: str, text: str, now: float) -> None:
         if (turn := self._by_item.get(item_id)) is None or turn.committed_at is None:
             return
+        if turn.text and not turn.text_in_doubt:
+            return
         if self._in_doubt is None or self._in_doubt[0] is not turn:
             self._in_doubt = turn, WordsInDoubt(turn.committed_at)
         self._in_doubt[1].grew(text[:_MAX_TEXT], now)
@@ -197,7 +201,7 @@ class CallerTurns:
             return
         turn, words = self._in_doubt
         self._in_doubt = None
-        if turn not in self._open and turn.revise(words.text):
+        if turn not in self._open and turn.revise(f"{turn.text} {words.text}".strip()[:_MAX_TEXT]):
             self._close(turn)
             for later in self._open:
                 later.give_up(words.text)
@@ -215,5 +219,6 @@ class CallerTurns:
         self._history.put(turn.entry, CallerTurn(turn.text, turn.at))
         if turn.text:
             self._replayed_text = ""
+            turn.text_in_doubt = self._in_doubt is not None and self._in_doubt[1].text == turn.text
             self._in_doubt = None  # such words are part of this turn's
             self._reporter.emit(CallerSaid(turn.text, turn.entry))

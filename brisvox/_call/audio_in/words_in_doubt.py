@@ -5,7 +5,7 @@ _TOGETHER = 0.1  # seconds within which two messages count as sent at once
 
 
 class WordsInDoubt:
-    """The opening of a turn's transcript, when the turn before it ended at ``earlier_end`` and has no words."""
+    """The opening of a turn's transcript, when the turn before it ended at ``earlier_end`` and lacks its own."""
 
     def __init__(self, earlier_end: float) -> None:
         self.text = ""

@@ -22,7 +22,8 @@ class CallerTracker:
         self._state = CallerState(Boundaries.INFERRED if server_vad else Boundaries.REPORTED)
         self._turns = 0
         self._text = ""
-        self._latest_lacks_text = False
+        self._text_at_commit = ""
+        self._latest_lacks_text = False  # it has none, or only what may be the late text of a turn that lacked its own
 
     @property
     def boundaries_reported(self) -> bool:
@@ -54,6 +55,7 @@ class CallerTracker:
             self._outbox.append(SpeechStopped())
         self.close_transcript()
         self._state.apply(CallerEvent.COMMITTED)
+        self._text_at_commit = self._text
         self._turns += 1
         self._outbox.append(TurnCommitted(self._item_id))
         self._report_text()
@@ -74,7 +76,8 @@ class CallerTracker:
         if self._state.transcript is not Transcript.WAITING:
             self.finish_transcript()
             self._state.apply(CallerEvent.TRANSCRIPT_CLOSED)
-            self._latest_lacks_text = not self._text.strip()
+            may_be_late = self._latest_lacks_text and self._text == self._text_at_commit
+            self._latest_lacks_text = may_be_late or not self._text.strip()
             self._text = ""
 
     @property
