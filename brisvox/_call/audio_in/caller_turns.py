@@ -48,6 +48,9 @@ class _SpokenTurn:
         self.text = text or self.text
         return changed
 
+    def doubt(self, opening: str) -> None:
+        self.text_in_doubt = opening == self.text
+
     def give_up(self, opening: str) -> None:
         self.text = self.text.removeprefix(opening).lstrip()
 
@@ -219,6 +222,6 @@ class CallerTurns:
         self._history.put(turn.entry, CallerTurn(turn.text, turn.at))
         if turn.text:
             self._replayed_text = ""
-            turn.text_in_doubt = self._in_doubt is not None and self._in_doubt[1].text == turn.text
+            turn.doubt(self._in_doubt[1].text if self._in_doubt else "")
             self._in_doubt = None  # such words are part of this turn's
             self._reporter.emit(CallerSaid(turn.text, turn.entry))
