@@ -53,7 +53,7 @@ def _fetch(voice: str) -> Path:
 class _Voice:
     def __init__(self, model: Path) -> None:
         import onnxruntime
-        from piper import PiperConfig, PiperVoice
+        from piper_tts import PiperConfig, PiperVoice
 
         config = Path(f"{model}.json")
         options = onnxruntime.SessionOptions()

@@ -21,7 +21,7 @@ THREADS = max(1, min(4, (os.cpu_count() or 1) // 2))
 LANES = 2
 """How many pieces of work a model must be able to do at once: one that is needed, and one that is early."""
 
-_EXTRA = ("ctranslate2", "huggingface_hub", "jinja2", "piper", "safetensors", "tokenizers")
+_EXTRA = ("ctranslate2", "huggingface_hub", "jinja2", "piper_tts", "safetensors", "tokenizers")
 
 
 class _Lanes:
